@@ -26,6 +26,7 @@ KERNEL_REPORT = re.compile(
 )
 TASK = re.compile(r"^[^\n]* task:.*?</TASK>\n", re.MULTILINE | re.DOTALL)
 IDLE_KERNEL_THREAD = re.compile(r"state:[IS] .* ppid:[02] ")
+STACK_NOISE = re.compile(r"^.*\]( +\? | R(?!IP: 0010)\w\w: | +</?TASK>| Call Trace:).*\n", re.MULTILINE)
 
 
 def say(message: str) -> None:
@@ -137,8 +138,8 @@ def show_tasks(console: Console) -> None:
     say("its running and blocked tasks:")
     for task in TASK.findall(console.sysrq("t")):
         if not IDLE_KERNEL_THREAD.search(task):
-            sys.stderr.write(task)
-    sys.stderr.write(console.sysrq("l"))
+            sys.stderr.write(STACK_NOISE.sub("", task))
+    sys.stderr.write(STACK_NOISE.sub("", console.sysrq("l")))
 
 
 def show_log(log: str) -> bool:
