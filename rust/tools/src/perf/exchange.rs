@@ -2,7 +2,7 @@
 
 //! Runs a plan over a connected stream, as the client or as the server.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure, Context, Result};
@@ -85,8 +85,7 @@ impl<S: Read + Write> Conversation<S> {
         let sequence = self.sequence;
         self.sequence += 1;
         message.stamp(sequence);
-        self.stream
-            .write_all(&message.bytes)
+        write_whole(&mut self.stream, &message.bytes)
             .with_context(|| format!("cannot send message {sequence}"))
     }
 
@@ -94,21 +93,44 @@ impl<S: Read + Write> Conversation<S> {
     fn receive(&mut self, message: &mut Message) -> Result<()> {
         let sequence = self.sequence;
         self.sequence += 1;
-        self.stream
-            .read_exact(&mut message.bytes)
-            .map_err(|error| match error.kind() {
-                ErrorKind::UnexpectedEof => anyhow!("the peer closed before message {sequence}"),
-                _ => anyhow!(error).context(format!("cannot receive message {sequence}")),
-            })?;
+        read_whole(&mut self.stream, &mut message.bytes).map_err(|error| match error.kind() {
+            ErrorKind::UnexpectedEof => anyhow!("the peer closed before message {sequence}"),
+            _ => anyhow!(error).context(format!("cannot receive message {sequence}")),
+        })?;
         message
             .check(sequence)
             .map_err(|offset| anyhow!("message {sequence} is corrupt near byte {offset}"))
     }
 }
 
+// `write_all` and `read_exact` are not inlined, and would add a few percent to
+// the cost of a small message. So they get only what a first call left undone.
+
+#[inline(always)]
+fn write_whole(stream: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+    match stream.write(bytes) {
+        Ok(done) if done == bytes.len() => Ok(()),
+        first => stream.write_all(&bytes[progress(first)?..]),
+    }
+}
+
+#[inline(always)]
+fn read_whole(stream: &mut impl Read, bytes: &mut [u8]) -> io::Result<()> {
+    match stream.read(bytes) {
+        Ok(done) if done == bytes.len() => Ok(()),
+        first => stream.read_exact(&mut bytes[progress(first)?..]),
+    }
+}
+
+fn progress(outcome: io::Result<usize>) -> io::Result<usize> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::Interrupted => Ok(0),
+        other => other,
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use std::io;
     use std::os::unix::net::UnixStream;
     use std::thread;
 

@@ -39,7 +39,7 @@ impl Message {
     }
 
     /// Makes this the message numbered `sequence`.
-    #[inline]
+    #[inline(always)]
     pub fn stamp(&mut self, sequence: u64) {
         let size = self.bytes.len();
         let Some(last) = size.checked_sub(WORD) else {
@@ -55,7 +55,7 @@ impl Message {
 
     /// Checks that this is the message numbered `sequence`. The error is the
     /// offset of the first wrong word.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, sequence: u64) -> Result<(), usize> {
         let require = |holds: bool, offset| if holds { Ok(()) } else { Err(offset) };
         let Some(last) = self.bytes.len().checked_sub(WORD) else {
