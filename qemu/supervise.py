@@ -14,7 +14,9 @@ import time
 
 TIMED_OUT = 124
 GUEST_FAILED = 125
+BOOT_SECONDS = 300
 
+STARTED = re.compile(r"guest started\n")
 FINISHED = re.compile(r"guest finished: status (\d+) stdout (\d+) stderr (\d+)\n")
 KERNEL_REPORT = re.compile(
     r"^(\[[^]\n]*\])+ ("
@@ -158,14 +160,15 @@ def supervise(qemu: list[str], timeout: int, terminal: bool) -> int:
         threading.Thread(target=copy_input, args=(stdin,), daemon=True).start()
 
     try:
-        finished = console.wait_for(FINISHED, timeout or None)
+        started = console.wait_for(STARTED, BOOT_SECONDS)
+        finished = console.wait_for(FINISHED, timeout or None) if started else None
         log = console.text
         if finished:
             for output, count in zip(outputs, finished.groups()[1:], strict=True):
                 output.wait_for(int(count))
         elif not console.closed:
             show_log(log)
-            say(f"the guest timed out after {timeout} s")
+            say(f"the guest timed out after {timeout} s" if started else "the guest did not boot")
             show_tasks(console)
             return TIMED_OUT
     finally:
