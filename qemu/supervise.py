@@ -28,7 +28,9 @@ KERNEL_REPORT = re.compile(
 )
 TASK = re.compile(r"^[^\n]* task:.*?</TASK>\n", re.MULTILINE | re.DOTALL)
 IDLE_KERNEL_THREAD = re.compile(r"state:[IS] .* ppid:[02] ")
-STACK_NOISE = re.compile(r"^.*\]( +\? | R(?!IP: 0010)\w\w: | +</?TASK>| Call Trace:).*\n", re.MULTILINE)
+STACK_NOISE = re.compile(
+    r"^.*\]( +\? | R(?!IP: 0010)\w\w: | +</?TASK>| Call Trace:).*\n", re.MULTILINE
+)
 
 
 def say(message: str) -> None:
