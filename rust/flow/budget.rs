@@ -57,7 +57,11 @@ struct Share {
 
 impl Share {
     fn new(limit: u32) -> Result<Self, AllocError> {
-        Ok(Self { limit, state: Atomic::new(0), line: WaitQueue::new()? })
+        Ok(Self {
+            limit,
+            state: Atomic::new(0),
+            line: WaitQueue::new()?,
+        })
     }
 
     /// Takes all of `slots` or none, provided that the state has no bit of `yield_to`.
@@ -117,7 +121,9 @@ impl SendQueueBudget {
         let drain = reserve(1)?;
         let link = reserve(small_share)?;
         let control = reserve(small_share)?;
-        Ok(Self { shares: [reserve(depth)?, control, link, drain] })
+        Ok(Self {
+            shares: [reserve(depth)?, control, link, drain],
+        })
     }
 
     fn share(&self, class: Class) -> &Share {
@@ -142,7 +148,11 @@ impl SendQueueBudget {
     /// Reserves `slots` without sleeping. Fails while anyone waits in the same class.
     pub fn try_acquire(&self, class: Class, slots: u32) -> Result<Permit<'_>, Denied> {
         self.share(class).take(slots, WAITERS)?;
-        Ok(Permit { budget: self, class, slots })
+        Ok(Permit {
+            budget: self,
+            class,
+            slots,
+        })
     }
 
     /// Reserves `slots`, sleeping interruptibly behind those who came first.
@@ -177,7 +187,11 @@ impl SendQueueBudget {
         if share.state.fetch_sub(ONE_WAITER, Full) & WAITERS != ONE_WAITER {
             share.line.wake_first();
         }
-        taken.map(|()| Permit { budget: self, class, slots })
+        taken.map(|()| Permit {
+            budget: self,
+            class,
+            slots,
+        })
     }
 
     /// Returns slots whose signalled request has completed or been flushed.
@@ -221,7 +235,10 @@ impl Permit<'_> {
     pub fn spend(mut self, posted: u32) -> InFlight {
         let slots = posted.min(self.slots);
         self.slots -= slots;
-        InFlight { class: self.class, slots }
+        InFlight {
+            class: self.class,
+            slots,
+        }
     }
 }
 

@@ -161,7 +161,11 @@ impl Frame {
             Body::Segment(segment) => {
                 flags |= segment.end as u8 | if segment.bulk { FLAG_BULK } else { 0 };
                 (sequence, length) = (segment.sequence.0, segment.length);
-                if segment.landed { KIND_LANDED } else { KIND_DATA }
+                if segment.landed {
+                    KIND_LANDED
+                } else {
+                    KIND_DATA
+                }
             }
             Body::Link(None) => KIND_LINK,
             Body::Link(Some(granted)) => {
@@ -186,7 +190,11 @@ impl Frame {
                 landing_address: landing.address.into(),
                 landing_key: landing.key.into(),
             },
-            size: if kind == KIND_GRANT { MAX_HEAD_SIZE } else { HEADER_SIZE },
+            size: if kind == KIND_GRANT {
+                MAX_HEAD_SIZE
+            } else {
+                HEADER_SIZE
+            },
         }
     }
 
@@ -194,7 +202,9 @@ impl Frame {
     pub fn decode(head: &[u8; MAX_HEAD_SIZE], size: u32) -> Result<Self, Violation> {
         let wire = WireHead::read_from_bytes(head).map_err(|_| Violation::Size)?;
         let header = &wire.header;
-        let payload = size.checked_sub(HEADER_SIZE as u32).ok_or(Violation::Size)?;
+        let payload = size
+            .checked_sub(HEADER_SIZE as u32)
+            .ok_or(Violation::Size)?;
         let length = header.length.get();
         let segment = |landed| {
             Body::Segment(Segment {
@@ -206,7 +216,10 @@ impl Frame {
                 bulk: header.flags & FLAG_BULK != 0,
             })
         };
-        let landing = Landing { address: wire.landing_address.get(), key: wire.landing_key.get() };
+        let landing = Landing {
+            address: wire.landing_address.get(),
+            key: wire.landing_key.get(),
+        };
         let segment_flags = FLAG_ANSWER | FLAG_END | FLAG_BULK;
         let grant_size = (MAX_HEAD_SIZE - HEADER_SIZE) as u32;
         let (body, known_flags, expected_payload) = match header.kind {

@@ -79,7 +79,11 @@ impl Gate {
     pub fn update(&mut self, now: u64, marks: Watermarks, mut report: impl FnMut(Event)) {
         let epoch = now >> EPOCH_SHIFT;
         if epoch > self.epoch {
-            self.last_epoch = if epoch == self.epoch + 1 { self.this_epoch } else { 0 };
+            self.last_epoch = if epoch == self.epoch + 1 {
+                self.this_epoch
+            } else {
+                0
+            };
             self.this_epoch = 0;
             self.epoch = epoch;
         }

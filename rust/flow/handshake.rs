@@ -63,8 +63,15 @@ pub enum Refusal {
 impl Refusal {
     /// The private data of a rejection.
     pub fn encode(self) -> Message {
-        let no_sizes = Hello { buffers: 0, buffer_size: 0, window_order: 0 };
-        Message { refusal: self as u8, ..no_sizes.encode() }
+        let no_sizes = Hello {
+            buffers: 0,
+            buffer_size: 0,
+            window_order: 0,
+        };
+        Message {
+            refusal: self as u8,
+            ..no_sizes.encode()
+        }
     }
 
     /// The reason in a rejection's private data.

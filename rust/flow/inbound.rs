@@ -64,8 +64,16 @@ impl Inbound {
 
     /// What to tell the peer now.
     pub fn receipt(&self) -> Receipt {
-        let limit = if self.wants_growth { self.promised } else { self.read + self.capacity() };
-        Receipt { ack: self.received, limit, window_order: self.order }
+        let limit = if self.wants_growth {
+            self.promised
+        } else {
+            self.read + self.capacity()
+        };
+        Receipt {
+            ack: self.received,
+            limit,
+            window_order: self.order,
+        }
     }
 
     /// Whether the window has opened enough to spend a link frame on it.

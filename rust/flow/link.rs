@@ -112,7 +112,12 @@ impl Link {
 
     pub(super) fn frame(&self, body: Body, wants_answer: bool) -> Frame {
         let (receipt, credit) = (self.inbound.receipt(), self.credits.posted());
-        Frame { body, receipt, credit, wants_answer }
+        Frame {
+            body,
+            receipt,
+            credit,
+            wants_answer,
+        }
     }
 
     /// The link frame to send, if the peer needs to hear something and credit allows.

@@ -109,8 +109,16 @@ impl Outbound {
     /// The end to put on a segment of the next `length` bytes.
     pub fn end_after(&self, length: u32) -> End {
         // A reset does not wait for a window.
-        let last = if self.end == End::Reset { self.sendable() } else { self.unsent() };
-        if length == last { self.end } else { self.end_sent }
+        let last = if self.end == End::Reset {
+            self.sendable()
+        } else {
+            self.unsent()
+        };
+        if length == last {
+            self.end
+        } else {
+            self.end_sent
+        }
     }
 
     /// Whether a segment of the next `length` bytes should ask for an answer.
@@ -138,7 +146,11 @@ impl Outbound {
     /// `segment` was accepted by the provider.
     pub fn spend(&mut self, segment: &Segment, asked: bool) {
         self.sent = self.sent + segment.length;
-        self.unasked = if asked { 0 } else { self.unasked + segment.length };
+        self.unasked = if asked {
+            0
+        } else {
+            self.unasked + segment.length
+        };
         self.end_sent = segment.end;
         if segment.end == End::Reset {
             self.written = self.sent;

@@ -62,9 +62,15 @@ impl Link {
         let reach = piece * self.sizes.pieces_per_write;
         let (mut sequence, mut left) = (sequence, length);
         core::iter::from_fn(move || {
-            let offset = sequence.0 % ring;
-            let length = left.min(ring - offset).min(reach - sequence.0 % piece);
-            let write = Write { sequence, length, offset };
+            let offset = sequence.offset_in(ring);
+            let length = left
+                .min(ring - offset)
+                .min(reach - sequence.offset_in(piece));
+            let write = Write {
+                sequence,
+                length,
+                offset,
+            };
             (sequence, left) = (sequence + length, left - length);
             (length > 0).then_some(write)
         })
@@ -107,7 +113,9 @@ impl Link {
         let (length, writes) = if landed {
             self.writes(sequence, sendable.min(stream.peer_capacity() / 2))
                 .take(slots as usize - 1)
-                .fold((0, 0), |(length, writes), write| (length + write.length, writes + 1))
+                .fold((0, 0), |(length, writes), write| {
+                    (length + write.length, writes + 1)
+                })
         } else {
             (sendable.min(self.max_payload), 0)
         };
@@ -115,9 +123,19 @@ impl Link {
             return Err(Stall::Slots);
         }
         let bulk = stream.unsent() > sendable || (is_large && self.peer_landing.is_none());
-        let segment = Segment { sequence, length, landed, end: stream.end_after(length), bulk };
+        let segment = Segment {
+            sequence,
+            length,
+            landed,
+            end: stream.end_after(length),
+            bulk,
+        };
         let frame = self.frame(Body::Segment(segment), stream.needs_answer_after(length));
-        Ok(Planned { frame, segment, slots: writes + 1 })
+        Ok(Planned {
+            frame,
+            segment,
+            slots: writes + 1,
+        })
     }
 
     /// The frames that one doorbell of at most `slots` would carry. This changes nothing, and
@@ -136,7 +154,13 @@ impl Link {
     /// Spends the frames whose Send was among them, and tells `each`.
     ///
     /// Writes whose Send was refused are harmless: the same bytes go to the same place again.
-    pub fn spend_plan(&mut self, slots: u32, pace: Pace, mut accepted: u32, mut each: impl FnMut(&Planned)) {
+    pub fn spend_plan(
+        &mut self,
+        slots: u32,
+        pace: Pace,
+        mut accepted: u32,
+        mut each: impl FnMut(&Planned),
+    ) {
         for planned in self.plan(slots, pace) {
             let Some(rest) = accepted.checked_sub(planned.slots) else {
                 return;

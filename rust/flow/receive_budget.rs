@@ -20,7 +20,12 @@ impl ReceiveBudget {
 
     /// A budget for a queue of `depth` slots, one of which is kept for the drain marker.
     pub fn new(depth: u32) -> Self {
-        Self { buffers: depth.saturating_sub(1), in_queue: 0, next: 0, posted: 0 }
+        Self {
+            buffers: depth.saturating_sub(1),
+            in_queue: 0,
+            next: 0,
+            posted: 0,
+        }
     }
 
     /// How many buffers the ring has.
@@ -47,7 +52,11 @@ impl ReceiveBudget {
     pub fn refill<E>(&mut self, mut post: impl FnMut(u32) -> Result<(), E>) -> Result<(), E> {
         while self.in_queue < self.buffers {
             post(self.next)?;
-            self.next = (self.next + 1) % self.buffers;
+            self.next = if self.next + 1 == self.buffers {
+                0
+            } else {
+                self.next + 1
+            };
             self.in_queue += 1;
             self.posted = self.posted.wrapping_add(1);
         }

@@ -16,6 +16,11 @@ impl Seq {
         self.0.wrapping_sub(earlier.0)
     }
 
+    /// Where this position is in a ring of `size` bytes, a power of two.
+    pub fn offset_in(self, size: u32) -> u32 {
+        self.0 & size.wrapping_sub(1)
+    }
+
     /// Whether counting from `first` to `last`, inclusive, passes `self`.
     pub fn is_between(self, first: Self, last: Self) -> bool {
         self.since(first) <= last.since(first)

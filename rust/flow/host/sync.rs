@@ -34,7 +34,9 @@ impl Atomic<u64> {
 
     /// Replaces `old` with `new`, or returns what is there instead.
     pub fn cmpxchg(&self, old: u64, new: u64, _: Full) -> Result<u64, u64> {
-        let old = self.0.compare_exchange(old, new, Ordering::AcqRel, Ordering::Relaxed)?;
+        let old = self
+            .0
+            .compare_exchange(old, new, Ordering::AcqRel, Ordering::Relaxed)?;
         fence(Ordering::SeqCst);
         Ok(old)
     }
@@ -92,7 +94,10 @@ pub struct Waiter<'a> {
 impl WaitQueue {
     /// An empty queue.
     pub fn new() -> Result<Self, AllocError> {
-        Ok(Self { line: Mutex::new(Line::default()), woken: Condvar::new() })
+        Ok(Self {
+            line: Mutex::new(Line::default()),
+            woken: Condvar::new(),
+        })
     }
 
     /// Stands at the back of the queue while `wait` runs.
@@ -102,8 +107,15 @@ impl WaitQueue {
         line.arrivals += 1;
         line.waiters.push_back((number, false));
         drop(line);
-        let outcome = wait(&Waiter { queue: self, number });
-        self.line.lock().unwrap().waiters.retain(|waiter| waiter.0 != number);
+        let outcome = wait(&Waiter {
+            queue: self,
+            number,
+        });
+        self.line
+            .lock()
+            .unwrap()
+            .waiters
+            .retain(|waiter| waiter.0 != number);
         outcome
     }
 
@@ -129,7 +141,11 @@ impl Waiter<'_> {
         }
         let mut line = self.queue.line.lock().unwrap();
         loop {
-            let place = line.waiters.iter_mut().find(|waiter| waiter.0 == self.number).unwrap();
+            let place = line
+                .waiters
+                .iter_mut()
+                .find(|waiter| waiter.0 == self.number)
+                .unwrap();
             if std::mem::take(&mut place.1) {
                 return Ok(());
             }

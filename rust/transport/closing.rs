@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Shutting down, closing, and freeing what is left.
+//!
+//! A closing end says so in its stream, behind its bytes, and its peer disconnects on reading
+//! that. So a disconnection that comes unannounced always means that bytes may be lost.
+
+use super::connection::Connection;
+use super::settings::{deadline, CLOSE_TIMEOUT_MS};
+use super::state::{Phase, State};
+use super::totals::TORN_DOWN;
+use crate::abstractions::net::socket::{Shutdown, Socket};
+use crate::abstractions::timer::Timed;
+use crate::abstractions::wait::Timeout;
+use crate::flow::frame::End;
+use kernel::prelude::*;
+use kernel::sync::ArcBorrow;
+
+impl State {
+    /// Gives up on a peer that has taken none of a closed socket's bytes for too long. Returns
+    /// when to look next.
+    pub(super) fn check_close_deadline(&mut self, now: u64) -> Option<u64> {
+        let deadline = self.close_deadline?;
+        if now >= deadline {
+            self.end(Err(ETIMEDOUT));
+        }
+        Some(deadline).filter(|_| now < deadline)
+    }
+}
+
+impl Connection {
+    /// Shuts one direction or both. Bytes already written are still delivered.
+    pub fn shutdown(self: ArcBorrow<'_, Self>, how: Shutdown) {
+        self.update(|state| {
+            state.read_is_shut |= how != Shutdown::Write;
+            if how != Shutdown::Read {
+                state.link.outbound.finish(End::Finished);
+                state.flush(None);
+            }
+            state.news.state_changed = true;
+        });
+    }
+
+    /// The socket is gone. Its bytes are delivered in the background, unless it lingers.
+    pub fn close(self: ArcBorrow<'_, Self>, socket: &Socket) {
+        let linger = socket.linger();
+        let give_up = deadline(&CLOSE_TIMEOUT_MS);
+        self.update(|state| {
+            let is_lossy = state.link.inbound.unread() > 0 || linger == Some(Timeout::NONE);
+            state
+                .link
+                .outbound
+                .finish(if is_lossy { End::Reset } else { End::Closed });
+            state.close_deadline = Some(give_up);
+            state.news.state_changed = true;
+            state.flush(None);
+        });
+        self.expire_at(give_up);
+        if let Some(mut timeout) = linger {
+            socket.wait(|waiter| {
+                while self.state.lock().phase != Phase::Over && waiter.sleep(&mut timeout).is_ok() {
+                }
+            });
+        }
+    }
+
+    /// Ends the connection at once, and lets go of the socket without leaving it an error.
+    pub fn abandon(self: ArcBorrow<'_, Self>) {
+        let _sock = self.update(|state| {
+            let sock = state.sock.take();
+            state.end(Err(ECONNABORTED));
+            sock
+        });
+    }
+
+    /// Frees the queue pair and the id of a connection that is over. It may run any number of times.
+    pub(super) fn tear_down_if_over(&self) {
+        let mut slot = self.owner.lock();
+        let mut state = self.state.lock();
+        if state.phase != Phase::Over {
+            return;
+        }
+        let (resources, was_counted) = (
+            (slot.take(), state.id.take()),
+            core::mem::take(&mut state.is_counted),
+        );
+        drop(state);
+        drop(slot);
+        self.timer.shut_down();
+        drop(resources);
+        TORN_DOWN.add(was_counted);
+    }
+}
