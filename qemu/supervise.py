@@ -17,7 +17,7 @@ GUEST_FAILED = 125
 BOOT_SECONDS = 300
 
 STARTED = re.compile(r"guest started\n")
-FINISHED = re.compile(r"guest finished: status (\d+) stdout (\d+) stderr (\d+)\n")
+FINISHED = re.compile(r"(?m)^.*guest finished: status (\d+) stdout (\d+) stderr (\d+)\n")
 KERNEL_REPORT = re.compile(
     r"^(\[[^]\n]*\])+ ("
     r"WARNING:|BUG[: ]|kernel BUG|Oops|Kernel panic|UBSAN:|-+\[ cut here|rust_kernel: panicked"
@@ -151,7 +151,7 @@ def show_log(log: str) -> bool:
     report = KERNEL_REPORT.search(log)
     if report:
         context = log[: report.start()].splitlines(keepends=True)[-10:]
-        sys.stderr.write("".join(context) + FINISHED.sub("\n", log[report.start() :]))
+        sys.stderr.write("".join(context) + FINISHED.sub("", log[report.start() :]))
     return report is not None
 
 
