@@ -36,17 +36,17 @@ impl Parameter {
         self.value.store(value.clamp(self.min, self.max), Relaxed);
     }
 
-    /// Takes one off the value, unless it is zero. Returns whether that made it zero.
+    /// Takes one off the value, unless it is zero. Returns what it was.
     #[cfg(sluice_test)]
-    pub fn count_down(&self) -> bool {
+    pub fn count_down(&self) -> u32 {
         let mut value = self.get();
         while value != 0 {
             match self.value.cmpxchg(value, value - 1, Relaxed) {
-                Ok(_) => return value == 1,
+                Ok(_) => break,
                 Err(current) => value = current,
             }
         }
-        false
+        value
     }
 
     /// Calls `access` with a descriptor for the C library functions that points at `number`.

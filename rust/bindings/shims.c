@@ -55,6 +55,8 @@ bool shim_ib_device_is_iwarp(struct ib_device *device) { return device->node_typ
 bool shim_ib_dma_is_coherent(struct ib_device *device) { return ib_uses_virt_dma(device) || dev_is_dma_coherent(device->dma_device); }
 
 /* DMA */
+bool shim_node_online(int node) { return node < MAX_NUMNODES && node_online(node); }
+int shim_node_of(const void *memory) { return page_to_nid(virt_to_page(memory)); }
 u64 shim_ib_dma_map_single(struct ib_device *device, void *cpu, size_t size, enum dma_data_direction way) { return ib_dma_map_single(device, cpu, size, way); }
 int shim_ib_dma_mapping_error(struct ib_device *device, u64 address) { return ib_dma_mapping_error(device, address); }
 void shim_ib_dma_unmap_without_sync(struct ib_device *device, u64 address, size_t size, enum dma_data_direction way) { if (!ib_uses_virt_dma(device)) dma_unmap_single_attrs(device->dma_device, address, size, way, DMA_ATTR_SKIP_CPU_SYNC); }
@@ -100,6 +102,8 @@ long shim_sock_rcvtimeo(struct sock *sk) { return sock_rcvtimeo(sk, false); }
 long shim_sock_lingertime(struct sock *sk) { return sock_flag(sk, SOCK_LINGER) ? READ_ONCE(sk->sk_lingertime) : -1; }
 void shim_sock_poll_wait(struct file *file, struct socket *socket, poll_table *table) { sock_poll_wait(file, socket, table); }
 int shim_copy_from_sockptr(void *to, const sockptr_t *from, size_t size) { return copy_from_sockptr(to, *from, size); }
+
+void shim_sock_set_timeouts(struct sock *sk, long jiffies) { sk->sk_rcvtimeo = sk->sk_sndtimeo = jiffies; }
 
 /* What an accepted socket takes over from its listener */
 void shim_sk_set_protocol(struct sock *sk, u16 protocol) { sk->sk_protocol = protocol, sk->sk_destruct = inet_sock_destruct; }

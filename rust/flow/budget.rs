@@ -172,16 +172,18 @@ impl SendQueueBudget {
             settled => return settled,
         }
         let share = self.share(class);
-        // Announce, then look: whoever returns slots after the look sees the announcement.
-        share.state.fetch_add(ONE_WAITER, Full);
-        let taken = share.line.join(|waiter| loop {
-            if waiter.is_first() {
-                match share.take(slots, 0) {
-                    Err(Denied::Busy) => {}
-                    settled => return settled,
+        let taken = share.line.join(|waiter| {
+            // Announce, then look: whoever returns slots after the look sees the announcement.
+            share.state.fetch_add(ONE_WAITER, Full);
+            loop {
+                if waiter.is_first() {
+                    match share.take(slots, 0) {
+                        Err(Denied::Busy) => {}
+                        settled => return settled,
+                    }
                 }
+                waiter.sleep(timeout).map_err(Denied::Wait)?;
             }
-            waiter.sleep(timeout).map_err(Denied::Wait)?;
         });
         // Slots may be left over, or this task may have swallowed a wake-up.
         if share.state.fetch_sub(ONE_WAITER, Full) & WAITERS != ONE_WAITER {

@@ -54,6 +54,7 @@ const TEST_FILES: &[File] = {
         (c"strict_violations", || VIOLATIONS.read()),
         (c"strict_injected", || INJECTED.read()),
         (c"strict_doorbells_dropped", || DOORBELLS_DROPPED.read()),
+        (c"strict_far_mappings", || MAPPED_FAR.read()),
         (c"strict_mappings", || gauge(&MAPPED, &UNMAPPED)),
     ]
 };

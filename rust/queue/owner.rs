@@ -106,6 +106,11 @@ impl Owner {
         self.endpoint.accept(private_data)
     }
 
+    /// Completes an accepted connection, once a message has arrived on it.
+    pub fn confirm(&mut self) {
+        self.endpoint.confirm();
+    }
+
     /// Prepares memory for this pair's peer, and no other, to write to until the pair is gone.
     pub fn expose(&mut self, mapping: Arc<Mapping>) -> Result<Region> {
         self.endpoint.expose(mapping)

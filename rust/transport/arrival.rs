@@ -19,6 +19,8 @@ impl State {
         }
         let frame = Frame::decode(&message.head(), message.size())?;
         let acked = self.link.outbound.acked();
+        // The first frame confirms the handshake.
+        self.news.work |= !self.link.has_heard();
         self.link.receive(&frame)?;
 
         if self.close_deadline.is_some() && acked != self.link.outbound.acked() {

@@ -225,6 +225,9 @@ impl WorkItem for Connection {
             Role::Connecting { .. } => {
                 this.open_path(Phase::Resolved, Phase::Dialed, Owner::connect)
             }
+            Role::Accepting(_) if this.state.lock().link.has_heard() => {
+                this.owner.lock().iter_mut().for_each(Owner::confirm);
+            }
             Role::Accepting(_) => this.open_path(Phase::Admitted, Phase::Open, Owner::accept),
         }
         this.tear_down_if_over();

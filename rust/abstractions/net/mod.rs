@@ -2,6 +2,8 @@
 
 //! Network namespaces, addresses and sockets.
 
+#[cfg(sluice_test)]
+pub mod client;
 pub mod protocol;
 pub mod socket;
 

@@ -69,9 +69,7 @@ impl Device {
 
     /// Where its memory should be.
     pub fn node(&self) -> NumaNode {
-        // SAFETY: The device is live.
-        NumaNode::new(unsafe { bindings::shim_ibdev_to_node(self.as_raw()) })
-            .unwrap_or(NumaNode::NO_NODE)
+        NumaNode::new(super::provider::node(self)).unwrap_or(NumaNode::NO_NODE)
     }
 
     /// What it can do.

@@ -14,6 +14,13 @@ use {
     kernel::sync::Arc,
 };
 
+/// The device's NUMA node, or a negative number.
+#[cfg(not(sluice_test))]
+pub(super) fn node(device: &Device) -> c_int {
+    // SAFETY: The device is live.
+    unsafe { bindings::shim_ibdev_to_node(device.as_raw()) }
+}
+
 /// The DMA address of one contiguous piece of memory.
 pub(super) struct MappedPiece(u64);
 

@@ -12,7 +12,6 @@ use core::ptr::NonNull;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
-use kernel::sync::atomic::{AtomicFlag, Relaxed};
 use kernel::sync::{Arc, ArcBorrow};
 
 /// What happens on a queue pair. The calls come in softirq, one at a time.
@@ -92,15 +91,7 @@ impl<T> Drop for Owned<T> {
 struct Dispatcher<H: Completions> {
     queues: Arc<Queues<H::Receipt>>,
     handler: Arc<H>,
-    /// Outlives every completion.
-    id: *mut bindings::rdma_cm_id,
-    has_received: AtomicFlag,
 }
-
-// SAFETY: `id` is used only for `rdma_notify`, which any context may call.
-unsafe impl<H: Completions> Send for Dispatcher<H> {}
-// SAFETY: As above.
-unsafe impl<H: Completions> Sync for Dispatcher<H> {}
 
 impl<H: Completions> Sink for Dispatcher<H> {
     fn polled(&self, completion: Completion) {
@@ -124,13 +115,7 @@ impl<H: Completions> Sink for Dispatcher<H> {
                 handler.sent();
             }
             (Origin::Receive(index), Ok(size)) => {
-                if !self.has_received.load(Relaxed) {
-                    self.has_received.store(true, Relaxed);
-                    // Stands in for the peer's last handshake message, should that be lost.
-                    // SAFETY: The id is live.
-                    unsafe { bindings::rdma_notify(self.id, bindings::IB_EVENT_COMM_EST) };
-                }
-                handler.received(self.queues.message(index, size));
+                handler.received(self.queues.message(index, size))
             }
             (Origin::Receive(_), Err(_)) => {}
         }
@@ -181,16 +166,7 @@ impl<H: Completions> Endpoint<H> {
             .send_depth
             .checked_add(shape.receive_depth)
             .ok_or(EINVAL)?;
-        let has_received = AtomicFlag::new(false);
-        let dispatcher = Arc::new(
-            Dispatcher {
-                queues,
-                handler,
-                id: id.as_raw(),
-                has_received,
-            },
-            GFP_KERNEL_ACCOUNT,
-        )?;
+        let dispatcher = Arc::new(Dispatcher { queues, handler }, GFP_KERNEL_ACCOUNT)?;
         let sink: KBox<Arc<dyn Sink>> =
             KBox::new(dispatcher.clone() as Arc<dyn Sink>, GFP_KERNEL_ACCOUNT)?;
         let context = core::ptr::from_ref::<Arc<dyn Sink>>(&sink)
@@ -268,6 +244,13 @@ impl<H: Completions> Endpoint<H> {
             bindings::rdma_unlock_handler(self.id.as_raw());
             status
         })
+    }
+
+    /// Tells the connection manager that a message has arrived, which stands in for the peer's
+    /// last step of the handshake should that be lost. In softirq this would invert ib_cm's locks.
+    pub fn confirm(&mut self) {
+        // SAFETY: The id is live.
+        unsafe { bindings::rdma_notify(self.id.as_raw(), bindings::IB_EVENT_COMM_EST) };
     }
 
     fn parameters(private_data: &[u8]) -> Result<bindings::rdma_conn_param> {

@@ -5,7 +5,7 @@
 use super::super::device::Device;
 use super::super::direct;
 use super::super::mapping::Direction;
-use super::{inject, FAIL_MAPPING_NTH, MAPPED, UNMAPPED};
+use super::{inject, FAIL_MAPPING_NTH, MAPPED, MAPPED_FAR, UNMAPPED};
 use core::alloc::Layout;
 use core::ptr::NonNull;
 use kernel::alloc::allocator::Kmalloc;
@@ -41,7 +41,7 @@ impl MappedPiece {
         size: usize,
         direction: Direction,
     ) -> Result<Self> {
-        if inject(FAIL_MAPPING_NTH.count_down()) {
+        if inject(FAIL_MAPPING_NTH.count_down() == 1) {
             return Err(ENOMEM);
         }
         let layout = Layout::from_size_align(size, size.min(PAGE_SIZE)).map_err(|_| EINVAL)?;
@@ -53,6 +53,11 @@ impl MappedPiece {
                 .inspect_err(|_| Kmalloc::free(bounce, layout))?
         };
         MAPPED.count();
+        // SAFETY: `original` is from kmalloc.
+        MAPPED_FAR.add(
+            unsafe { crate::bindings::shim_node_of(original.as_ptr().cast()) }
+                != super::node(device),
+        );
         Ok(Self {
             mapped,
             original,

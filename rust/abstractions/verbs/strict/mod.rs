@@ -19,6 +19,9 @@ parameters! {
     REFUSE_NTH("strict_refuse_nth") = 0, 0..=1_000_000, "Refuse the Nth send request from now, and the rest of its chain";
     REFUSE_ONE_IN("strict_refuse_one_in") = 0, 0..=1_000_000, "Refuse one send request in N, and the rest of its chain";
     REFUSE_RECEIVE_ONE_IN("strict_refuse_receive_one_in") = 0, 0..=1_000_000, "Refuse one receive request in N";
+    REFUSE_RECEIVES("strict_refuse_receives") = 0, 0..=1_000_000, "Refuse the next N receive requests";
+    SHORTFALL("strict_shortfall") = 0, 0..=1_000_000, "Give send queues this many slots fewer than they asked for";
+    NODE("strict_node") = 0, 0..=1024, "The NUMA node that every device claims to be on";
     FAIL_MAPPING_NTH("strict_fail_mapping_nth") = 0, 0..=1_000_000, "Fail the Nth DMA mapping from now";
     DELAY_US("strict_delay_us") = 0, 0..=1_000_000, "Deliver completions up to this many microseconds late";
     HOLD("strict_hold") = 0, 0..=1, "Deliver no completions";
@@ -32,10 +35,20 @@ counters! {
     INJECTED;
     /// Doorbells that did not fit the FIFO.
     DOORBELLS_DROPPED;
+    /// Pieces that were mapped though they are not on the device's node.
+    MAPPED_FAR;
     /// Pieces ever mapped.
     MAPPED;
     /// Pieces ever unmapped.
     UNMAPPED;
+}
+
+pub(super) fn node(_: &super::device::Device) -> c_int {
+    // The allocator takes a node on trust.
+    // SAFETY: There are no preconditions.
+    unsafe { crate::bindings::shim_node_online(NODE.get() as c_int) }
+        .then_some(NODE.get() as c_int)
+        .unwrap_or(0)
 }
 
 fn violation(rule: &str) {

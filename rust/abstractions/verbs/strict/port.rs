@@ -6,7 +6,7 @@ use super::super::completion::{Completion, Origin, Sink, Tag};
 use super::super::direct;
 use super::super::queues::Shape;
 use super::{inject, one_in, violation, DELAY_US, DOORBELLS_DROPPED, FIFO_DEPTH, HOLD};
-use super::{REFUSE_NTH, REFUSE_ONE_IN, REFUSE_RECEIVE_ONE_IN};
+use super::{REFUSE_NTH, REFUSE_ONE_IN, REFUSE_RECEIVES, REFUSE_RECEIVE_ONE_IN, SHORTFALL};
 use crate::abstractions::bh_lock::{new_bh_lock, BhLock};
 use crate::abstractions::random;
 use crate::abstractions::timer::{now, Timed, Timer, MILLISECOND};
@@ -159,11 +159,11 @@ impl Port {
         let (mut last, mut next) = (null_mut(), first);
         // SAFETY: The list is valid.
         while let Some(request) = unsafe { next.as_ref() } {
-            if books.sends.len() == self.0.shape.send_depth as usize {
+            if books.sends.len() + SHORTFALL.get() as usize >= self.0.shape.send_depth as usize {
                 violation("the send queue is full");
                 break;
             }
-            if inject(REFUSE_NTH.count_down() || one_in(&REFUSE_ONE_IN)) {
+            if inject(REFUSE_NTH.count_down() == 1 || one_in(&REFUSE_ONE_IN)) {
                 break;
             }
             // SAFETY: Every request of the send ring has a tag.
@@ -225,7 +225,7 @@ impl Port {
             violation("the receive queue is full");
             return ENOMEM.to_errno();
         }
-        if inject(one_in(&REFUSE_RECEIVE_ONE_IN)) {
+        if inject(REFUSE_RECEIVES.count_down() > 0 || one_in(&REFUSE_RECEIVE_ONE_IN)) {
             return ENOMEM.to_errno();
         }
         // SAFETY: The caller promises it.
