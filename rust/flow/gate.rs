@@ -2,9 +2,11 @@
 
 //! The doorbell gate: when a device has been rung enough.
 
-/// Doorbells are counted by epoch, and forgotten when their epoch is two behind. So one that
-/// is never answered weighs on the gate for 67 to 134 ms.
-const EPOCH_SHIFT: u32 = 26;
+/// Doorbells are counted by epoch, and forgotten when their epoch is two behind. An epoch is
+/// long, so that a device which is merely busy still fills the gate.
+const EPOCH: u64 = 1_000_000_000;
+/// While the gate is full epochs are short, so that dead peers keep it so for two at most.
+const EPOCH_WHILE_FULL: u64 = 50_000_000;
 
 /// Where the gate closes and opens, in unanswered doorbells.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +39,7 @@ pub enum Event {
 #[derive(Debug, Default)]
 pub struct Gate {
     epoch: u64,
+    epoch_ends: u64,
     this_epoch: u32,
     last_epoch: u32,
     full: bool,
@@ -77,21 +80,13 @@ impl Gate {
 
     /// Ages the count and moves the gate. Call it around every other change.
     pub fn update(&mut self, now: u64, marks: Watermarks, mut report: impl FnMut(Event)) {
-        let epoch = now >> EPOCH_SHIFT;
-        if epoch > self.epoch {
-            self.last_epoch = if epoch == self.epoch + 1 {
-                self.this_epoch
-            } else {
-                0
-            };
-            self.this_epoch = 0;
-            self.epoch = epoch;
-        }
+        self.age(now);
         if self.paused_until.take_if(|until| *until <= now).is_some() {
             report(Event::Retry);
         }
         if self.unanswered() >= marks.high {
             if !core::mem::replace(&mut self.full, true) {
+                self.epoch_ends = self.epoch_ends.min(now + EPOCH_WHILE_FULL);
                 report(Event::Full);
             }
         } else if self.unanswered() <= marks.low && core::mem::take(&mut self.full) {
@@ -99,8 +94,22 @@ impl Gate {
         }
     }
 
+    fn age(&mut self, now: u64) {
+        let length = if self.full { EPOCH_WHILE_FULL } else { EPOCH };
+        for _ in 0..2 {
+            if now >= self.epoch_ends {
+                self.last_epoch = core::mem::take(&mut self.this_epoch);
+                self.epoch += 1;
+                self.epoch_ends += length;
+            }
+        }
+        if now >= self.epoch_ends {
+            self.epoch_ends = now + length;
+        }
+    }
+
     /// When time alone may next open a closed gate.
     pub fn next_change(&self) -> u64 {
-        self.paused_until.unwrap_or((self.epoch + 1) << EPOCH_SHIFT)
+        self.paused_until.unwrap_or(self.epoch_ends)
     }
 }
