@@ -59,6 +59,8 @@ impl Atomic<u64> {
 pub enum Timeout {
     /// Until woken.
     Forever,
+    /// Until woken. Each sleep first calls this, so a test can tell that the waiter is in line.
+    Watched(fn()),
     /// After this many sleeps, the next one fails with this error.
     FailsAfter(u32, WaitError),
 }
@@ -136,8 +138,10 @@ impl Waiter<'_> {
 
     /// Sleeps, unless woken since the last sleep.
     pub fn sleep(&self, timeout: &mut Timeout) -> Result<(), WaitError> {
-        if let Timeout::FailsAfter(sleeps, error) = timeout {
-            *sleeps = sleeps.checked_sub(1).ok_or(*error)?;
+        match timeout {
+            Timeout::Forever => {}
+            Timeout::Watched(tell) => tell(),
+            Timeout::FailsAfter(sleeps, error) => *sleeps = sleeps.checked_sub(1).ok_or(*error)?,
         }
         let mut line = self.queue.line.lock().unwrap();
         loop {
