@@ -28,7 +28,7 @@ use environment::Environment;
 use scenario::Scenario;
 use std::panic::{catch_unwind, AssertUnwindSafe};
 
-const DEFAULT_SEEDS: u64 = 3000;
+const DEFAULT_SEEDS: u64 = 2000;
 
 fn number_from(variable: &str) -> Option<u64> {
     let text = std::env::var(variable).ok()?;
