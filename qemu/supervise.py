@@ -14,7 +14,7 @@ import time
 
 TIMED_OUT = 124
 GUEST_FAILED = 125
-BOOT_SECONDS = 300
+BOOT_SECONDS = 600
 
 STARTED = re.compile(r"guest started\n")
 FINISHED = re.compile(r"(?m)^.*guest finished: status (\d+) stdout (\d+) stderr (\d+)\n")

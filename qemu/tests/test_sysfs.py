@@ -32,7 +32,6 @@ def test_depth_refuses_anything_else(name):
 
 @pytest.mark.parametrize(("sq_depth", "rq_depth"), [(7, 100), (100, 7), (16384, 16384)])
 def test_extreme_depths_carry_data(sluice, sq_depth, rq_depth):
-    """At the largest, both queues together exceed what a completion queue of rxe can hold."""
     module.set_parameters(sq_depth=sq_depth, rq_depth=rq_depth)
     client, server = sluice.pair()
     assert_carries(client, server, 200 * KIB)
