@@ -2,6 +2,7 @@
 """What sets the production module apart from the test build."""
 
 import subprocess
+from pathlib import Path
 
 
 def sections(*environment):
@@ -20,3 +21,17 @@ def test_make_run_works_with_the_production_module():
     print(output)
     assert "the hashes match" in output
     assert ["bytes_received", str(64 << 20)] in [line.split() for line in output.splitlines()]
+
+
+def test_ib_post_send_has_one_call_site():
+    search = ["grep", "-rnE", r"\b(shim_)?ib_post_send\(", "rust", "kunit"]
+    files = [line.split(":")[0] for line in subprocess.check_output(search, text=True).splitlines()]
+    assert sorted(files) == ["rust/abstractions/verbs/direct.rs", "rust/bindings/shims.c"]
+
+
+def test_the_five_mutations_still_apply():
+    patches = sorted(Path("kunit/mutations").glob("*.patch"))
+    assert len(patches) == 5
+    for patch in patches:
+        subprocess.run(["patch", "--dry-run", "--strip=1", f"--input={patch}"], check=True)
+        assert f"fn {patch.stem}(" in Path("kunit/history.rs").read_text()

@@ -8,6 +8,8 @@ from typing import Any
 
 from job import Context, Result, ask
 
+RUN_KUNIT = ("python3", "qemu/tests/run_kunit.py", "/mnt")
+
 
 def cases(group: dict[str, Any], prefix: str) -> Iterator[Result]:
     for case in group["test_cases"]:
@@ -29,7 +31,17 @@ def ktap_results(context: Context, ktap: Path) -> Iterator[Result]:
 
 
 def kunit(provider: str, context: Context) -> Iterator[Result]:
-    status = context.run_in_guest(provider, "python3", "qemu/tests/run_kunit.py", "/mnt")
+    yield from all_results(context, context.run_in_guest(provider, *RUN_KUNIT))
+
+
+def stress(context: Context) -> Iterator[Result]:
+    """A million posts, which would take hours under the debug kernel's checks."""
+    options = ("--kernel", "perf", "--timeout", "3600", "--share", context.scratch)
+    status, _ = context.run("qemu/run", *options, "--", *RUN_KUNIT, "--crowd=1000000")
+    yield from all_results(context, status)
+
+
+def all_results(context: Context, status: int) -> Iterator[Result]:
     for ktap in sorted(context.scratch.glob("*.ktap")):
         yield from ktap_results(context, ktap)
     if status != 0:

@@ -15,8 +15,9 @@ from pathlib import Path
 import pytests
 from cargo import cargo_test
 from job import PROVIDERS, Context, Job, Result
-from kunit import kunit
+from kunit import kunit, stress
 from lint import lint
+from mutations import mutations
 
 # The guest suites that are asked for share one boot for each provider.
 GUEST_SUITES = pytests.suites_in("qemu/tests")
@@ -31,6 +32,10 @@ OTHER_SUITES = {
 }
 
 
+# These run only when named.
+SLOW_SUITES = {"mutations": [Job("mutations", mutations)], "stress": [Job("stress", stress)]}
+
+
 def plan(suites: list[str]) -> list[Job]:
     """The jobs of those suites, the longest first."""
     files = [file for name, file in GUEST_SUITES.items() if name in suites or "guest" in suites]
@@ -38,7 +43,8 @@ def plan(suites: list[str]) -> list[Job]:
         Job(f"guest {provider}", partial(pytests.in_guest, provider, files))
         for provider in (PROVIDERS if files else ())
     ]
-    return jobs + [job for name in OTHER_SUITES if name in suites for job in OTHER_SUITES[name]]
+    others = SLOW_SUITES | OTHER_SUITES
+    return jobs + [job for name in others if name in suites for job in others[name]]
 
 
 def run(job: Job) -> list[Result]:
@@ -69,7 +75,7 @@ def run_all(jobs: list[Job]) -> int:
 
 def main() -> int:
     everything = [*OTHER_SUITES, "guest"]
-    names = [*everything, *GUEST_SUITES]
+    names = [*everything, *GUEST_SUITES, *SLOW_SUITES]
     parser = argparse.ArgumentParser(prog="qemu/test", description=__doc__)
     parser.add_argument("suites", nargs="*", choices=names, metavar="SUITE", help=", ".join(names))
     suites = parser.parse_args().suites or everything

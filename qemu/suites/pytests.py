@@ -42,6 +42,8 @@ def on_host(file: Path, context: Context) -> Iterator[Result]:
 
 
 def in_guest(provider: str, files: list[Path], context: Context) -> Iterator[Result]:
+    # Compiling is far quicker here than in a guest, which does it itself if this fails.
+    context.run("python3", "-B", "qemu/tests/peer/library.py")
     selection = [] if provider == "rxe" else ["-m", "not rxe_only"]
     status = context.run_in_guest(
         provider, *PYTEST, "--junitxml=/mnt/junit.xml", *selection, *files

@@ -28,15 +28,17 @@ def signals(request):
 
 
 @pytest.fixture(autouse=True)
-def module_left_as_found(signals):
+def module_left_as_found(signals, request):
     """Compares with the start, zero unless a test failed, so that only the culprit is blamed."""
     parameters, before = module.parameters(), module.stats()
     yield
     now = module.parameters()
     module.set_parameters(**{name: old for name, old in parameters.items() if now[name] != old})
-    for gauge in ("connections", "buffer_bytes"):
+    for gauge in ("connections", "buffer_bytes", "strict_mappings"):
         eventually(lambda g=gauge: module.stat(g) <= before[g], f"{gauge} to fall back")
-    assert module.stat("post_failures") <= before["post_failures"]
+    assert module.stat("strict_violations") <= before["strict_violations"]
+    if not request.node.get_closest_marker("refuses_posts"):
+        assert module.stat("post_failures") <= before["post_failures"]
 
 
 @pytest.fixture
