@@ -7,7 +7,16 @@ from xml.etree import ElementTree
 
 from job import CHECKOUT, Context, Result
 
-PYTEST = ("python3", "-B", "-m", "pytest", "--verbose", "--no-header", "--tb=short")
+PYTEST = (
+    "python3",
+    "-B",
+    "-m",
+    "pytest",
+    "--verbose",
+    "--no-header",
+    "--tb=short",
+    "--durations=12",
+)
 TESTS_FAILED = 1
 
 

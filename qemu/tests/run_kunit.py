@@ -57,4 +57,5 @@ for suite in [] if mutants else suites("sluice_crowd" if options.crowd else "slu
     run(suite, options.directory / f"{suite.name}.ktap")
 
 module.unload()
-sys.exit(module.KMEMLEAK.exists() and module.leaks() or 0)
+if module.KMEMLEAK.exists():
+    sys.exit(module.leaks() or 0)

@@ -32,7 +32,9 @@ def test_depth_refuses_anything_else(name):
 
 @pytest.mark.parametrize(("sq_depth", "rq_depth"), [(7, 100), (100, 7), (16384, 16384)])
 def test_extreme_depths_carry_data(sluice, sq_depth, rq_depth):
+    """The last pair is more than rxe's completion queues hold, and is clamped."""
     module.set_parameters(sq_depth=sq_depth, rq_depth=rq_depth)
+    module.set_parameters(frame_size=256, connect_timeout_ms=60_000)
     client, server = sluice.pair()
     assert_carries(client, server, 200 * KIB)
     assert_carries(server, client, 200 * KIB)

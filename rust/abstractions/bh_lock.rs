@@ -44,7 +44,7 @@ unsafe impl Backend for BhBackend {
     }
 
     #[inline]
-    unsafe fn unlock(ptr: *mut spinlock_t, _: &()) {
+    unsafe fn unlock(ptr: *mut spinlock_t, _guard_state: &()) {
         // SAFETY: The caller owns the lock.
         unsafe { bindings::shim_spin_unlock_bh(ptr.cast()) }
     }

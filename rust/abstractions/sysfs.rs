@@ -71,10 +71,8 @@ impl Directory {
     /// Creates a directory in this one.
     pub fn add_directory(&mut self, name: &CStr) -> Result<&mut Self> {
         // SAFETY: `self.kobject` is live.
-        self.children.push(
-            unsafe { Self::new(name, self.kobject.as_ptr()) }?,
-            GFP_KERNEL,
-        )?;
+        let child = unsafe { Self::new(name, self.kobject.as_ptr()) }?;
+        self.children.push(child, GFP_KERNEL)?;
         self.children.last_mut().ok_or(ENOMEM)
     }
 

@@ -43,7 +43,7 @@ impl Timeout {
 /// Why a wait ended early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WaitError {
-    /// A signal is pending.
+    /// A signal is pending, or the task is exiting.
     Interrupted,
     /// The timeout ran out.
     TimedOut,
@@ -101,12 +101,14 @@ impl Waiter<'_> {
         if *timeout == Timeout::NONE {
             return Err(WaitError::TimedOut);
         }
-        if current!().signal_pending() {
+        // No signal reaches a task that is exiting, so nothing could end its sleep.
+        // SAFETY: There are no preconditions.
+        if current!().signal_pending() || unsafe { bindings::shim_current_is_exiting() } {
             return Err(WaitError::Interrupted);
         }
+        let state = TASK_INTERRUPTIBLE as u32;
         // SAFETY: `entry` is queued, and names the current task since `Waiter` is not `Sync`.
-        timeout.0 =
-            unsafe { bindings::wait_woken(self.entry.get(), TASK_INTERRUPTIBLE as u32, timeout.0) };
+        timeout.0 = unsafe { bindings::wait_woken(self.entry.get(), state, timeout.0) };
         Ok(())
     }
 }

@@ -36,6 +36,7 @@ u64 shim_ktime_get_ns(void) { return ktime_get_ns(); }
 void shim_hrtimer_start(struct hrtimer *timer, u64 ns) { hrtimer_start(timer, ns_to_ktime(ns), HRTIMER_MODE_ABS_SOFT); }
 bool shim_hrtimer_is_queued(struct hrtimer *timer) { return hrtimer_is_queued(timer); }
 struct workqueue_struct *shim_alloc_workqueue(const char *name) { return alloc_workqueue("%s", WQ_UNBOUND | WQ_MEM_RECLAIM, 0, name); }
+bool shim_current_is_exiting(void) { return current->flags & PF_EXITING; }
 bool shim_in_serving_softirq(void) { return in_serving_softirq(); }
 bool shim_module_is_live(struct module *module) { return module_is_live(module); }
 

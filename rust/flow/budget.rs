@@ -36,7 +36,7 @@ pub enum Denied {
     Busy,
     /// The class can never give that number of slots.
     Impossible,
-    /// The budget is closed.
+    /// The budget is closed, or takes no more waiters.
     Closed,
     /// The wait was cut short.
     Wait(WaitError),
@@ -45,8 +45,9 @@ pub enum Denied {
 // One word holds a class's whole state, so that one cmpxchg checks all of it.
 const TAKEN: u64 = u32::MAX as u64;
 const ONE_WAITER: u64 = 1 << 32;
+const DISMISSED: u64 = 1 << 62;
 const CLOSED: u64 = 1 << 63;
-const WAITERS: u64 = !(TAKEN | CLOSED);
+const WAITERS: u64 = !(TAKEN | DISMISSED | CLOSED);
 
 /// One class's part of the queue.
 struct Share {
@@ -64,14 +65,19 @@ impl Share {
         })
     }
 
-    /// Takes all of `slots` or none, provided that the state has no bit of `yield_to`.
-    fn take(&self, slots: u32, yield_to: u64) -> Result<(), Denied> {
+    /// Takes all of `slots` or none, either from the front of the line or from outside it.
+    fn take(&self, slots: u32, is_in_line: bool) -> Result<(), Denied> {
+        let (closed, yield_to) = if is_in_line {
+            (CLOSED | DISMISSED, 0)
+        } else {
+            (CLOSED, WAITERS)
+        };
         if slots == 0 || slots > self.limit {
             return Err(Denied::Impossible);
         }
         let mut state = self.state.load(Relaxed);
         loop {
-            if state & CLOSED != 0 {
+            if state & closed != 0 {
                 return Err(Denied::Closed);
             }
             if state & yield_to != 0 || (state & TAKEN) as u32 > self.limit - slots {
@@ -90,9 +96,9 @@ impl Share {
         }
     }
 
-    fn close(&self) {
+    fn send_waiters_away(&self, reason: u64) {
         let mut state = self.state.load(Relaxed);
-        while let Err(current) = self.state.cmpxchg(state, state | CLOSED, Full) {
+        while let Err(current) = self.state.cmpxchg(state, state | reason, Full) {
             state = current;
         }
         // Each waiter wakes the next as it leaves.
@@ -147,7 +153,7 @@ impl SendQueueBudget {
 
     /// Reserves `slots` without sleeping. Fails while anyone waits in the same class.
     pub fn try_acquire(&self, class: Class, slots: u32) -> Result<Permit<'_>, Denied> {
-        self.share(class).take(slots, WAITERS)?;
+        self.share(class).take(slots, false)?;
         Ok(Permit {
             budget: self,
             class,
@@ -177,7 +183,7 @@ impl SendQueueBudget {
             share.state.fetch_add(ONE_WAITER, Full);
             loop {
                 if waiter.is_first() {
-                    match share.take(slots, 0) {
+                    match share.take(slots, true) {
                         Err(Denied::Busy) => {}
                         settled => return settled,
                     }
@@ -204,8 +210,13 @@ impl SendQueueBudget {
     /// Denies every waiter and all later requests, except those of [`Class::Drain`].
     pub fn close(&self) {
         for class in [Class::Data, Class::Control, Class::Link] {
-            self.share(class).close();
+            self.share(class).send_waiters_away(CLOSED);
         }
+    }
+
+    /// Denies all who wait in `class`, now or later, but still gives slots that need no wait.
+    pub fn dismiss_waiters(&self, class: Class) {
+        self.share(class).send_waiters_away(DISMISSED);
     }
 }
 

@@ -80,8 +80,8 @@ impl Link {
         self.max_payload = (peer.buffer_size - HEADER_SIZE as u32).min(self.sizes.send_capacity);
     }
 
-    /// Speaks first, or again. iWARP forbids the accepting end to, so that end stays silent
-    /// until it has heard a frame.
+    /// Asks the peer for a frame. This is how the connecting end speaks first; iWARP forbids the
+    /// accepting end to, so that end stays silent until it has heard a frame.
     pub fn greet(&mut self) {
         self.may_send = true;
         self.greeting_is_due = true;

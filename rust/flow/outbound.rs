@@ -61,6 +61,11 @@ impl Outbound {
         self.acked
     }
 
+    /// The end of the peer's window.
+    pub fn limit(&self) -> Seq {
+        self.limit
+    }
+
     /// The next byte to send.
     pub fn sent(&self) -> Seq {
         self.sent

@@ -18,12 +18,13 @@ impl State {
             return Err(Violation::Sequence);
         }
         let frame = Frame::decode(&message.head(), message.size())?;
-        let acked = self.link.outbound.acked();
+        let taken = |state: &Self| (state.link.outbound.acked(), state.link.outbound.limit());
+        let taken_before = taken(self);
         // The first frame confirms the handshake.
         self.news.work |= !self.link.has_heard();
         self.link.receive(&frame)?;
 
-        if self.close_deadline.is_some() && acked != self.link.outbound.acked() {
+        if self.close_deadline.is_some() && taken(self) != taken_before {
             self.close_deadline = Some(deadline(&CLOSE_TIMEOUT_MS));
         }
         self.check_writer();

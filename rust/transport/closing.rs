@@ -10,8 +10,9 @@ use super::settings::{deadline, CLOSE_TIMEOUT_MS};
 use super::state::{Phase, State};
 use super::totals::TORN_DOWN;
 use crate::abstractions::net::socket::{Shutdown, Socket};
-use crate::abstractions::timer::Timed;
+use crate::abstractions::timer::{now, Timed, MILLISECOND};
 use crate::abstractions::wait::Timeout;
+use crate::flow::budget::Class;
 use crate::flow::frame::End;
 use kernel::prelude::*;
 use kernel::sync::ArcBorrow;
@@ -23,9 +24,17 @@ impl State {
         let deadline = self.close_deadline?;
         if now >= deadline {
             self.end(Err(ETIMEDOUT));
+            return None;
         }
-        Some(deadline).filter(|_| now < deadline)
+        // A slow reader says nothing unasked until it has taken half of its ring.
+        self.link.greet();
+        self.send_link_frame();
+        Some(next_probe(now, deadline))
     }
+}
+
+fn next_probe(now: u64, deadline: u64) -> u64 {
+    deadline.min(now + u64::from(CLOSE_TIMEOUT_MS.get()) * MILLISECOND / 4)
 }
 
 impl Connection {
@@ -35,6 +44,9 @@ impl Connection {
             state.read_is_shut |= how != Shutdown::Write;
             if how != Shutdown::Read {
                 state.link.outbound.finish(End::Finished);
+                if let Some(path) = &state.path {
+                    path.pair.budget().dismiss_waiters(Class::Data);
+                }
                 state.flush(None);
             }
             state.news.state_changed = true;
@@ -55,7 +67,7 @@ impl Connection {
             state.news.state_changed = true;
             state.flush(None);
         });
-        self.expire_at(give_up);
+        self.expire_at(next_probe(now(), give_up));
         if let Some(mut timeout) = linger {
             socket.wait(|waiter| {
                 while self.state.lock().phase != Phase::Over && waiter.sleep(&mut timeout).is_ok() {

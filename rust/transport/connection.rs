@@ -2,8 +2,9 @@
 
 //! A connection, and the one way to change its state.
 
+use super::quota::{Quota, Share};
 use super::reader::Reader;
-use super::settings::{deadline, Settings, CONNECT_TIMEOUT_MS};
+use super::settings::{deadline, Settings, CONNECT_TIMEOUT_MS, MAX_CONNECTIONS};
 use super::state::{News, Phase, State};
 use super::writer::Writer;
 use super::WORKQUEUE;
@@ -24,11 +25,24 @@ use kernel::sync::aref::ARef;
 use kernel::sync::{new_mutex, Arc, ArcBorrow, Mutex};
 use kernel::workqueue::{impl_has_work, new_work, Work};
 
+static CONNECTIONS: Quota = Quota::new(&MAX_CONNECTIONS);
+
+/// Who sends the request for a connection.
+#[derive(Clone, Copy)]
+pub(super) enum Dialer {
+    /// The work item.
+    Worker,
+    /// The work item, which siw may keep for as long as a TCP connect takes.
+    BlockingWorker,
+    /// The task that called `connect`, since siw uses the namespace of whichever task asks.
+    Caller,
+}
+
 /// Which end of the handshake a connection is.
 #[derive(Clone, Copy)]
 pub(super) enum Role {
-    /// It asks. With `from_caller`, the asking is done by the task that called `connect`.
-    Connecting { from_caller: bool },
+    /// It asks.
+    Connecting(Dialer),
     /// It answers a peer that said this.
     Accepting(Hello),
 }
@@ -70,6 +84,7 @@ pub struct Connection {
     #[pin]
     work: Work<Self>,
     workqueue: Lease<Workqueue>,
+    _share: Share,
     #[pin]
     backlog_links: ListLinks,
     #[pin]
@@ -93,10 +108,11 @@ impl Connection {
         local: SocketAddrV4,
         peer: SocketAddrV4,
     ) -> Result<Arc<Self>> {
+        let share = CONNECTIONS.take().ok_or(ENOBUFS)?;
         let settings = Settings::new(device)?;
         let mut link = Link::new(settings.sizes);
         let phase = match &role {
-            Role::Connecting { .. } => Phase::Resolving,
+            Role::Connecting(_) => Phase::Resolving,
             Role::Accepting(hello) => {
                 link.meet(hello);
                 Phase::Requested
@@ -117,6 +133,7 @@ impl Connection {
             timer <- Timer::new(),
             work <- new_work!("sluice::Connection::work"),
             workqueue: WORKQUEUE.lease()?,
+            _share: share,
             backlog_links <- ListLinks::new(),
             in_backlog <- AtomicTracker::new(),
         });

@@ -2,7 +2,9 @@
 
 //! The handshake, from either end, and the work that needs process context.
 
-use super::connection::{Connection, Progress, Role};
+use super::connection::{Connection, Dialer, Progress, Role};
+use super::quota::Quota;
+use super::settings::MAX_IWARP_DIALS;
 use super::state::{Path, Phase, State};
 use super::totals::OPENED;
 use crate::abstractions::net::socket::Socket;
@@ -21,6 +23,9 @@ use kernel::workqueue::WorkItem;
 /// is repeated, first after this long, until the peer answers.
 const FIRST_REPEAT: u64 = 50 * MILLISECOND;
 
+/// Leaves workers for accepting and for teardown.
+static BLOCKING_DIALS: Quota = Quota::new(&MAX_IWARP_DIALS);
+
 fn errno(refusal: Refusal) -> Error {
     match refusal {
         Refusal::Foreign | Refusal::Sizes => EPROTO,
@@ -34,14 +39,17 @@ impl Connection {
     pub fn connect(socket: &Socket, local: SocketAddrV4, peer: SocketAddrV4) -> Result<Arc<Self>> {
         let (mut id, this) = CmId::bind(socket.net(), local, |local, device| {
             let device = device?;
-            // siw opens its TCP socket in the namespace of whichever task asks.
-            let from_caller = device.is_iwarp() && !socket.net().is_initial();
-            Self::new(Role::Connecting { from_caller }, &device, local, peer)
+            let dialer = match (device.is_iwarp(), socket.net().is_initial()) {
+                (false, _) => Dialer::Worker,
+                (true, true) => Dialer::BlockingWorker,
+                (true, false) => Dialer::Caller,
+            };
+            Self::new(Role::Connecting(dialer), &device, local, peer)
         })?;
         id.resolve(peer)?;
         this.attach(socket.sock());
         this.as_arc_borrow().adopt(id);
-        if let Role::Connecting { from_caller: true } = this.role {
+        if let Role::Connecting(Dialer::Caller) = this.role {
             this.as_arc_borrow().dial_from_caller(socket)?;
         }
         Ok(this)
@@ -55,12 +63,36 @@ impl Connection {
             }
             Ok(())
         });
-        resolved
-            .map(|()| self.open_path(Phase::Resolved, Phase::Dialed, Owner::connect))
-            .map_err(|error| {
+        match resolved
+            .map_err(|error| timeout.errno(error))
+            .and_then(|()| self.dial())
+        {
+            // A signal is no outcome of the attempt, and the call may be made again.
+            Err(error) if error == ERESTARTSYS || error == EINTR => {
                 self.abandon();
-                timeout.errno(error)
-            })
+                return Err(error);
+            }
+            outcome => self.end_on_error(outcome),
+        }
+        Ok(())
+    }
+
+    fn dial(self: ArcBorrow<'_, Self>) -> Result {
+        self.open_path(Phase::Resolved, Phase::Dialed, |owner, hello| {
+            let _share = match self.role {
+                Role::Connecting(Dialer::BlockingWorker) => {
+                    Some(BLOCKING_DIALS.take().ok_or(ENOBUFS)?)
+                }
+                _ => None,
+            };
+            owner.connect(hello)
+        })
+    }
+
+    fn end_on_error(self: ArcBorrow<'_, Self>, outcome: Result) {
+        if outcome.is_err() {
+            self.update(|state| state.end(outcome));
+        }
     }
 
     /// Sleeps until the attempt to connect has succeeded or failed.
@@ -106,40 +138,35 @@ impl Connection {
         self: ArcBorrow<'_, Self>,
         from: Phase,
         to: Phase,
-        speak: fn(&mut Owner, &[u8]) -> Result,
-    ) {
+        speak: impl FnOnce(&mut Owner, &[u8]) -> Result,
+    ) -> Result {
         let mut slot = self.owner.lock();
         let Some((id, outbox)) = self.update(|state| {
             let is_due = state.phase == from;
             Some((state.id.take_if(|_| is_due)?, state.outbox.clone()))
         }) else {
-            return;
+            return Ok(());
         };
-        let open = || {
-            let outbox = Mapping::new(&id.device()?, outbox, Direction::ToDevice)?;
-            let owner = slot.insert(Owner::new(
-                id,
-                self.settings.shape,
-                Arc::<Self>::from(self),
-            )?);
-            let path = Path {
-                pair: owner.pair().clone(),
-                outbox,
-                landing: None,
-                unregistered: None,
-            };
-            self.update(|state| {
-                if state.phase != from {
-                    return Err(ECONNABORTED);
-                }
-                (state.phase, state.path, state.was_open) = (to, Some(path), to == Phase::Open);
-                Ok(())
-            })?;
-            speak(owner, self.settings.sizes.hello.encode().bytes())
+        let outbox = Mapping::new(&id.device()?, outbox, Direction::ToDevice)?;
+        let owner = slot.insert(Owner::new(
+            id,
+            self.settings.shape,
+            Arc::<Self>::from(self),
+        )?);
+        let path = Path {
+            pair: owner.pair().clone(),
+            outbox,
+            landing: None,
+            unregistered: None,
         };
-        if let Err(error) = open() {
-            self.update(|state| state.end(Err(error)));
-        }
+        self.update(|state| {
+            if state.phase != from {
+                return Err(ECONNABORTED);
+            }
+            (state.phase, state.path, state.was_open) = (to, Some(path), to == Phase::Open);
+            Ok(())
+        })?;
+        speak(owner, self.settings.sizes.hello.encode().bytes())
     }
 
     fn established(self: ArcBorrow<'_, Self>, state: &mut State, reply: &[u8]) {
@@ -180,8 +207,7 @@ impl cm::Handler for Connection {
             (Event::Resolved, Phase::Resolving) => {
                 state.phase = Phase::Resolved;
                 state.news.work = true;
-                state.news.state_changed =
-                    matches!(self.role, Role::Connecting { from_caller: true });
+                state.news.state_changed = matches!(self.role, Role::Connecting(Dialer::Caller));
             }
             (Event::Established(reply), Phase::Dialed) => self.established(state, reply),
             (Event::Resolved | Event::Established(_), _) => {}
@@ -221,14 +247,14 @@ impl WorkItem for Connection {
     fn run(this: Arc<Self>) {
         let this = this.as_arc_borrow();
         match this.role {
-            Role::Connecting { from_caller: true } => {}
-            Role::Connecting { .. } => {
-                this.open_path(Phase::Resolved, Phase::Dialed, Owner::connect)
-            }
+            Role::Connecting(Dialer::Caller) => {}
+            Role::Connecting(_) => this.end_on_error(this.dial()),
             Role::Accepting(_) if this.state.lock().link.has_heard() => {
                 this.owner.lock().iter_mut().for_each(Owner::confirm);
             }
-            Role::Accepting(_) => this.open_path(Phase::Admitted, Phase::Open, Owner::accept),
+            Role::Accepting(_) => {
+                this.end_on_error(this.open_path(Phase::Admitted, Phase::Open, Owner::accept))
+            }
         }
         this.tear_down_if_over();
     }

@@ -134,7 +134,8 @@ impl Listener {
             return Ok(());
         }
         drop(backlog);
-        id.listen(limit.saturating_add(MAX_UNANSWERED))
+        // Not the user's number: iWARP allocates for each place, and ours is the real backlog.
+        id.listen(MAX_UNANSWERED)
             .inspect_err(|_| self.backlog.lock().sock = None)
     }
 
@@ -157,8 +158,12 @@ impl Listener {
             return Err(EINVAL);
         }
         backlog.answer_in_turn();
-        let connection = backlog.answered.pop();
-        backlog.answer_in_turn();
+        let mut connection = None;
+        // Peers may give up meanwhile, and let others in of whom nobody else will tell.
+        while connection.is_none() && backlog.answered.length > 0 {
+            connection = backlog.answered.pop();
+            backlog.answer_in_turn();
+        }
         if connection.is_none() && backlog.device_is_gone {
             Err(ENODEV)
         } else {

@@ -12,6 +12,7 @@ mod connection;
 mod establish;
 mod listener;
 mod pump;
+mod quota;
 mod reader;
 pub mod settings;
 mod state;

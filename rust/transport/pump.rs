@@ -8,7 +8,7 @@ use super::totals::{
 };
 use crate::abstractions::verbs::mapping::Span;
 use crate::abstractions::verbs::send_ring::Chain;
-use crate::flow::budget::{Class, Permit};
+use crate::flow::budget::{Class, Denied, Permit};
 use crate::flow::frame::Landing;
 use crate::flow::link::Link;
 use crate::flow::plan::{Pace, Planned, Stall};
@@ -26,6 +26,12 @@ fn accepted(outcome: Result<(), NotPosted>, requests: u32) -> Result<u32> {
 }
 
 impl Path {
+    fn try_acquire(&self, class: Class, slots: u32) -> Result<Option<Permit<'_>>> {
+        match self.pair.budget().try_acquire(class, slots) {
+            Err(Denied::Closed) => Err(ECONNRESET),
+            outcome => Ok(outcome.ok()),
+        }
+    }
     /// Rings doorbells until the stream stalls, the first with `permit` if there is one.
     #[inline]
     fn send_stream<'a>(
@@ -67,8 +73,10 @@ impl Path {
     ) -> Result<Option<Stall>> {
         link.credits.set_posted(self.pair.receives_posted());
         let slots = link.plan(slots, pace).map(|planned| planned.slots).sum();
-        let Some(permit) =
-            permit.or_else(|| self.pair.budget().try_acquire(Class::Data, slots).ok())
+        let Some(permit) = permit.map_or_else(
+            || self.try_acquire(Class::Data, slots),
+            |permit| Ok(Some(permit)),
+        )?
         else {
             return Ok(Some(Stall::Slots));
         };
@@ -109,9 +117,9 @@ impl Path {
 
     /// Posts one request in a link slot, if one is free. Returns whether it is live.
     fn post_link(&self, build: impl FnOnce(&mut Chain<'_>) -> Result) -> Result<bool> {
-        match self.pair.budget().try_acquire(Class::Link, 1) {
-            Ok(permit) => Ok(accepted(self.pair.as_arc_borrow().post(permit, build), 1)? == 1),
-            Err(_) => Ok(false),
+        match self.try_acquire(Class::Link, 1)? {
+            Some(permit) => Ok(accepted(self.pair.as_arc_borrow().post(permit, build), 1)? == 1),
+            None => Ok(false),
         }
     }
 

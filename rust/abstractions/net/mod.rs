@@ -49,8 +49,8 @@ impl Net {
             ..Default::default()
         };
         // SAFETY: The namespace is live, and `flow` is initialised.
-        let route =
-            from_err_ptr(unsafe { bindings::shim_ip_route_output_key(self.as_raw(), &mut flow) })?;
+        let route = unsafe { bindings::shim_ip_route_output_key(self.as_raw(), &mut flow) };
+        let route = from_err_ptr(route)?;
         // SAFETY: The lookup returned a reference to the route.
         unsafe { bindings::shim_ip_rt_put(route) };
         Ok(Ipv4Addr::from_bits(u32::from_be(flow.saddr)))

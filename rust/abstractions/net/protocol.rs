@@ -131,7 +131,8 @@ impl<T: Protocol> Drop for Registration<T> {
             return;
         }
         // SAFETY: It is registered, and a module that is going has no socks. The box is not
-        // used again.
+        // used again. As for any modular protocol, this relies on no `inet_create` being stalled
+        // between its lookup and its module reference for the whole of an unload.
         unsafe {
             bindings::proto_unregister(self.0.proto.get());
             ManuallyDrop::drop(&mut self.0);
@@ -316,10 +317,11 @@ impl<T: Protocol> Calls<T> {
                 let (state, child) = unsafe { Self::parts(child) };
                 this.accept(socket, Self::blocking(argument.flags), state, child)
             });
-            // SAFETY: `child` owns `sk`. A kernel caller would not release it for us.
-            accepted
-                .map(|()| 0)
-                .inspect_err(|_| unsafe { Self::discard(child) })
+            if accepted.is_err() {
+                // SAFETY: `child` owns `sk`. A kernel caller would not release it for us.
+                unsafe { Self::discard(child) };
+            }
+            accepted.map(|()| 0)
         })
     }
 

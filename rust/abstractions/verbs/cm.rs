@@ -145,10 +145,8 @@ impl CmId {
         // SAFETY: The id is live, and the address is whole for its family.
         to_result(unsafe { bindings::rdma_bind_addr(raw, (&raw mut address).cast()) })?;
         // SAFETY: The id is live, and nothing else changes its address before it is resolved.
-        let handler = make_handler(
-            unsafe { from_sockaddr(&raw const (*raw).route.addr.src_addr) }?,
-            this.device(),
-        )?;
+        let bound = unsafe { from_sockaddr(&raw const (*raw).route.addr.src_addr) }?;
+        let handler = make_handler(bound, this.device())?;
         let context = this._handler.insert(KBox::new(
             handler.clone() as Arc<dyn Handler>,
             GFP_KERNEL_ACCOUNT,

@@ -344,7 +344,7 @@ impl<H: Completions> Drop for Endpoint<H> {
         // SAFETY: The id has a queue pair, and nobody can post to it any more.
         unsafe { bindings::rdma_destroy_qp(self.id.as_raw()) };
         // ib_core's poller rearms the completion queue after the point that `ib_free_cq` waits
-        // for. It runs in softirq, so a grace period sees it out.
+        // for. It runs in softirq, so a grace period sees out the run that ended the drain.
         kernel::sync::rcu::synchronize_rcu();
     }
 }

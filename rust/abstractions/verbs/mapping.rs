@@ -50,10 +50,10 @@ impl Mapping {
             device: device.try_clone()?,
             direction,
         };
+        let size = this.memory.piece_size();
         for piece in this.memory.pieces() {
             // SAFETY: The piece is from kmalloc, and `this` keeps it until it is unmapped.
-            let mapped =
-                unsafe { MappedPiece::map(device, *piece, this.memory.piece_size(), direction) }?;
+            let mapped = unsafe { MappedPiece::map(device, *piece, size, direction) }?;
             this.pieces.push_within_capacity(mapped)?;
         }
         Ok(Arc::new(this, GFP_KERNEL_ACCOUNT)?)

@@ -54,10 +54,8 @@ impl MappedPiece {
         };
         MAPPED.count();
         // SAFETY: `original` is from kmalloc.
-        MAPPED_FAR.add(
-            unsafe { crate::bindings::shim_node_of(original.as_ptr().cast()) }
-                != super::node(device),
-        );
+        let node = unsafe { crate::bindings::shim_node_of(original.as_ptr().cast()) };
+        MAPPED_FAR.add(node != super::node(device));
         Ok(Self {
             mapped,
             original,

@@ -45,10 +45,13 @@ counters! {
 
 pub(super) fn node(_: &super::device::Device) -> c_int {
     // The allocator takes a node on trust.
+    let node = NODE.get() as c_int;
     // SAFETY: There are no preconditions.
-    unsafe { crate::bindings::shim_node_online(NODE.get() as c_int) }
-        .then_some(NODE.get() as c_int)
-        .unwrap_or(0)
+    if unsafe { crate::bindings::shim_node_online(node) } {
+        node
+    } else {
+        0
+    }
 }
 
 fn violation(rule: &str) {

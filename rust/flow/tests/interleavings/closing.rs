@@ -30,6 +30,20 @@ fn closing_wakes_the_reserved_classes() {
 }
 
 #[test]
+fn dismissal_sends_the_line_away_and_leaves_the_slots_usable() {
+    explore(|budget| {
+        let all = post(budget, Data, LIMIT);
+        let senders = [1, 1].map(|slots| Sender::start(budget, Data, slots, Timeout::Forever));
+        budget.dismiss_waiters(Data);
+        for sender in senders {
+            assert_eq!(sender.outcome().err(), Some(Denied::Closed));
+        }
+        budget.complete(all);
+        assert!(budget.try_acquire(Data, LIMIT).is_ok());
+    });
+}
+
+#[test]
 fn closing_spares_the_drain_marker() {
     explore(|budget| {
         let earlier = post(budget, Class::Drain, 1);
