@@ -41,7 +41,7 @@ mod tests {
         }
         drop(threads);
         let (posted, failed) = (posted(), counts[1].load(Relaxed));
-        drop((hold, wire));
+        drop((hold, wire, counts));
 
         assert_eq!((posted, failed, refused()), (DATA_SLOTS.into(), 0, 0));
         Ok(())

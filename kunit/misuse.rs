@@ -4,12 +4,13 @@
 
 #![allow(dead_code)]
 
+use crate::abstractions::verbs::send_ring::Chain;
 use crate::flow::budget::{Class, InFlight, Permit, SendQueueBudget};
 use crate::queue::QueuePair;
 use kernel::sync::ArcBorrow;
 
 fn post_without_a_permit(pair: ArcBorrow<'_, QueuePair>) {
-    let _ = pair.post(|chain| chain.mark()); // E0061
+    let _ = pair.post(|chain: &mut Chain<'_>| chain.mark()); // E0061
 }
 
 fn post_with_a_number_for_a_permit(pair: ArcBorrow<'_, QueuePair>) {

@@ -40,8 +40,14 @@ impl Message {
     }
 
     fn read(data: &[u8]) -> Result<Self, Refusal> {
-        match Self::read_from_prefix(data) {
-            Ok((message, _padding)) if message.magic == MAGIC => Ok(message),
+        // RoCE and InfiniBand pad short data with zeros, so do the same for iWARP.
+        let mut padded = [0; size_of::<Self>()];
+        padded
+            .iter_mut()
+            .zip(data)
+            .for_each(|(to, from)| *to = *from);
+        match Self::read_from_bytes(&padded) {
+            Ok(message) if message.magic == MAGIC => Ok(message),
             _ => Err(Refusal::Foreign),
         }
     }

@@ -130,7 +130,8 @@ impl Listener {
         let mut backlog = self.backlog.lock();
         backlog.limit = limit;
         backlog.answer_in_turn();
-        if backlog.sock.replace(sock.into()).is_some() {
+        // rdma_cm would take a loopback address for a wildcard, and let the fabric in.
+        if backlog.sock.replace(sock.into()).is_some() || self.address.ip().is_loopback() {
             return Ok(());
         }
         drop(backlog);
@@ -199,11 +200,9 @@ impl Listener {
     fn consider(&self, request: &Request<'_>) -> Result<Arc<Connection>, Refusal> {
         let hello = Hello::decode(request.private_data)?;
         let (local, peer) = request.addresses().map_err(|_| Refusal::Unavailable)?;
-        // rdma_cm takes a loopback address for a wildcard.
-        let is_ours = self.address.ip().is_unspecified() || self.address.ip() == local.ip();
         let mut backlog = self.backlog.lock();
         backlog.unanswered.prune();
-        if !is_ours || backlog.unanswered.length >= MAX_UNANSWERED {
+        if backlog.unanswered.length >= MAX_UNANSWERED {
             return Err(Refusal::Unavailable);
         }
         drop(backlog);

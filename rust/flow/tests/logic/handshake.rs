@@ -56,14 +56,18 @@ fn a_rejection_with_no_known_reason_means_unavailable() {
 }
 
 #[test]
-fn short_data_and_other_magic_are_foreign() {
+fn short_data_is_judged_as_if_padded_with_zeros() {
     let message = HELLO.encode();
-    for length in 0..message.bytes().len() {
-        assert_eq!(
-            Hello::decode(&message.bytes()[..length]),
-            Err(Refusal::Foreign)
-        );
+    let cut = |length| Hello::decode(&message.bytes()[..length]);
+    for length in 0..VERSIONS {
+        assert_eq!(cut(length), Err(Refusal::Foreign));
     }
+    assert_eq!(cut(VERSIONS), Err(Refusal::Version));
+    assert_eq!(cut(VERSIONS + 3), Err(Refusal::Sizes));
+}
+
+#[test]
+fn other_magic_is_foreign() {
     for offset in 0..VERSIONS {
         assert_eq!(Hello::decode(&patched(offset, b"x")), Err(Refusal::Foreign));
     }
