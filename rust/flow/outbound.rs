@@ -91,6 +91,11 @@ impl Outbound {
         self.room() >= self.capacity / 3
     }
 
+    /// Whether a larger ring would help: from here on, the peer must be asked to acknowledge.
+    pub fn is_tight(&self) -> bool {
+        self.held() >= self.capacity / 2
+    }
+
     /// The bytes that wait to be sent.
     pub fn unsent(&self) -> u32 {
         self.written.since(self.sent)

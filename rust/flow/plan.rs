@@ -110,8 +110,9 @@ impl Link {
         let (sequence, sendable) = (stream.sent(), stream.sendable());
         let is_large = stream.unsent() > SHORTEST_CHAIN * self.max_payload;
         let landed = self.peer_landing.is_some() && sendable > SHORTEST_CHAIN * self.max_payload;
+        let longest_chain = sendable.min(stream.peer_capacity() / 2);
         let (length, writes) = if landed {
-            self.writes(sequence, sendable.min(stream.peer_capacity() / 2))
+            self.writes(sequence, longest_chain)
                 .take(slots as usize - 1)
                 .fold((0, 0), |(length, writes), write| {
                     (length + write.length, writes + 1)
@@ -122,7 +123,7 @@ impl Link {
         if landed && writes == 0 {
             return Err(Stall::Slots);
         }
-        let bulk = stream.unsent() > sendable || (is_large && self.peer_landing.is_none());
+        let bulk = stream.unsent() > longest_chain || (is_large && self.peer_landing.is_none());
         let segment = Segment {
             sequence,
             length,

@@ -88,6 +88,10 @@ impl Connection {
         sent: &mut usize,
     ) -> Result {
         let mut writer = self.writer.lock();
+        // A stale figure would cut in two a message that fits.
+        if (writer.room as usize) < source.len() {
+            writer.room = self.state.lock().link.outbound.room();
+        }
         loop {
             let wanted = source.len().min(writer.room as usize);
             let copied = writer.ring.fill(writer.position.0 as usize, wanted, source);
@@ -95,7 +99,7 @@ impl Connection {
                 state.publish(copied as u32)?;
                 let stream = &state.link.outbound;
                 (writer.position, writer.room) = (stream.written(), stream.room());
-                Ok::<_, Error>(!stream.is_writable())
+                Ok::<_, Error>(stream.is_tight())
             })?;
             *sent += copied;
             if copied < wanted {

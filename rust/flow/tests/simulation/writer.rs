@@ -127,7 +127,8 @@ impl<'a> Writer<'a> {
         self.left_in_call -= length;
         connection.pump();
 
-        if !is_writable(connection) && connection.outbox.size() < host.max_send_capacity {
+        if connection.link.outbound.is_tight() && connection.outbox.size() < host.max_send_capacity
+        {
             Self::grow_outbox(connection);
         }
         if self.left_in_call == 0 && environment.chance(host.pauses) {
