@@ -14,7 +14,7 @@ import time
 
 TIMED_OUT = 124
 GUEST_FAILED = 125
-BOOT_SECONDS = 600
+BOOT_SECONDS = 400
 
 STARTED = re.compile(r"guest started\n")
 FINISHED = re.compile(r"(?m)^.*guest finished: status (\d+) stdout (\d+) stderr (\d+)\n")
@@ -169,7 +169,8 @@ def supervise(qemu: list[str], timeout: int, terminal: bool) -> int:
             for output, count in zip(outputs, finished.groups()[1:], strict=True):
                 output.wait_for(int(count))
         elif not console.closed:
-            show_log(log)
+            if not show_log(log) and not started:
+                sys.stderr.write("".join(log.splitlines(keepends=True)[-40:]))
             say(f"the guest timed out after {timeout} s" if started else "the guest did not boot")
             show_tasks(console)
             return TIMED_OUT
