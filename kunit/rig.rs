@@ -17,7 +17,7 @@ use crate::abstractions::wait::Timeout;
 use crate::abstractions::workqueue::Workqueue;
 use crate::flow::budget::{Class, Permit, SendQueueBudget};
 use crate::queue::{self, NotPosted, Owner, QueuePair, Wanted};
-use core::net::{Ipv4Addr, SocketAddrV4};
+use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 use kernel::page::PAGE_SIZE;
 use kernel::prelude::*;
 use kernel::sync::{Arc, ArcBorrow};
@@ -25,7 +25,7 @@ use kernel::time::{delay::fsleep, Delta};
 use kernel::types::ScopeGuard;
 
 /// Both ends' address, with any port.
-pub const ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(203, 0, 113, 1), 0);
+pub const ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(203, 0, 113, 1)), 0);
 /// How long to wait for what should happen.
 pub const PATIENCE_MS: u32 = 20_000;
 /// The slots that data has in a send queue of 7.

@@ -30,7 +30,7 @@ mod abstractions;
 mod bindings;
 
 use abstractions::global::Published;
-use abstractions::net::protocol::Registration;
+use abstractions::net::registration::Registration;
 use abstractions::sysfs::Directory;
 use abstractions::workqueue::Workqueue;
 use kernel::prelude::*;
@@ -46,7 +46,7 @@ const THIS_MODULE: &ThisModule = kernel::module::this_module::<Sluice>();
 
 /// Dropped in this order: no new sockets, then wait for the last connection's teardown.
 struct Sluice {
-    _protocol: Registration<socket::StreamSocket>,
+    _protocol: Registration,
     _workqueue: Published<Workqueue>,
     _gates: Published<queue::Gates>,
     _sysfs: Directory,
@@ -58,7 +58,7 @@ impl kernel::Module for Sluice {
             _sysfs: observe::publish_totals()?,
             _gates: queue::start()?,
             _workqueue: transport::start()?,
-            _protocol: Registration::new()?,
+            _protocol: Registration::new::<socket::StreamSocket>()?,
         })
     }
 }

@@ -9,6 +9,11 @@ import subprocess
 IPPROTO_SLUICE = 253
 A0, B0 = "192.0.2.1", "192.0.2.2"
 A1, B1 = "198.51.100.1", "198.51.100.2"
+A0_V6, B0_V6 = "2001:db8::1", "2001:db8::2"
+
+
+def family_of(address):
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
 @contextlib.contextmanager
@@ -60,9 +65,9 @@ class Network(contextlib.ExitStack):
         with contextlib.suppress(OSError):
             sock.shutdown(socket.SHUT_RDWR)
 
-    def socket(self, host):
+    def socket(self, host, family=socket.AF_INET):
         with inside(host):
-            sock = HostSocket(socket.AF_INET, socket.SOCK_STREAM, self.protocol)
+            sock = HostSocket(family, socket.SOCK_STREAM, self.protocol)
         sock.host = host
         if self.protocol == socket.IPPROTO_TCP:
             # TCP would go on growing its buffers while a test tries to fill them.
@@ -71,7 +76,7 @@ class Network(contextlib.ExitStack):
         return self.own(sock)
 
     def listener(self, address=A0, port=0, host="a"):
-        sock = self.socket(host)
+        sock = self.socket(host, family_of(address))
         sock.bind((address, port))
         sock.listen(16)
         return sock
@@ -81,7 +86,7 @@ class Network(contextlib.ExitStack):
             return listener.getsockname()
 
     def connect(self, address):
-        sock = self.socket("b")
+        sock = self.socket("b", family_of(address[0]))
         sock.connect(address)
         return sock
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* bindgen's input: the headers, and one-line shims for what they define inline. */
 
+#include <asm/ioctls.h>
 #include <linux/dma-map-ops.h>
 #include <linux/hrtimer.h>
 #include <linux/kobject.h>
@@ -8,7 +9,9 @@
 #include <linux/random.h>
 #include <linux/tcp.h>
 #include <linux/wait_bit.h>
+#include <net/addrconf.h>
 #include <net/inet_common.h>
+#include <net/ipv6.h>
 #include <net/protocol.h>
 #include <net/route.h>
 #include <rdma/ib_cm.h>
@@ -81,15 +84,22 @@ struct net *shim_init_net(void) { return &init_net; }
 struct rtable *shim_ip_route_output_key(struct net *net, struct flowi4 *flow) { return ip_route_output_key(net, flow); }
 void shim_ip_rt_put(struct rtable *route) { ip_rt_put(route); }
 
+bool shim_ipv6_chk_addr(struct net *net, const struct in6_addr *ip) { return IS_ENABLED(CONFIG_IPV6) && ipv6_chk_addr(net, ip, NULL, 0); }
+struct dst_entry *shim_ip6_dst_lookup_flow(struct net *net, struct flowi6 *flow) { return IS_ENABLED(CONFIG_IPV6) ? ip6_dst_lookup_flow(net, NULL, flow, NULL) : ERR_PTR(-EAFNOSUPPORT); }
+
 /* Sockets */
 struct shim_sock {
 	struct inet_sock inet;
 	void *protocol_state;
+	struct ipv6_pinfo inet6;
 };
 
 void shim_sock_hold(struct sock *sk) { sock_hold(sk); }
 void shim_sock_put(struct sock *sk) { sock_put(sk); }
 struct net *shim_sock_net(struct sock *sk) { return sock_net(sk); }
+int shim_sk_family(struct sock *sk) { return sk->sk_family; }
+bool shim_ipv6_only_sock(struct sock *sk) { return ipv6_only_sock(sk); }
+int shim_sk_rcvlowat(struct sock *sk) { return READ_ONCE(sk->sk_rcvlowat); }
 struct proto *shim_sk_prot(struct sock *sk) { return sk->sk_prot_creator; }
 void shim_sk_data_ready(struct sock *sk) { READ_ONCE(sk->sk_data_ready)(sk); }
 void shim_sk_write_space(struct sock *sk) { READ_ONCE(sk->sk_write_space)(sk); }
@@ -107,7 +117,11 @@ int shim_copy_from_sockptr(void *to, const sockptr_t *from, size_t size) { retur
 void shim_sock_set_timeouts(struct sock *sk, long jiffies) { sk->sk_rcvtimeo = sk->sk_sndtimeo = jiffies; }
 
 /* What an accepted socket takes over from its listener */
-void shim_sk_set_protocol(struct sock *sk, u16 protocol) { sk->sk_protocol = protocol, sk->sk_destruct = inet_sock_destruct; }
+void shim_sk_copy_protocol(struct sock *to, struct sock *from) { to->sk_protocol = from->sk_protocol, to->sk_destruct = from->sk_destruct; }
+void shim_sk_copy_rcvlowat(struct sock *to, struct sock *from) { to->sk_rcvlowat = READ_ONCE(from->sk_rcvlowat); }
+#ifdef CONFIG_IPV6
+void shim_sk_set_pinet6(struct sock *sk) { inet_sk(sk)->pinet6 = &((struct shim_sock *)sk)->inet6; }
+#endif
 void shim_sk_copy_timeouts(struct sock *to, struct sock *from) { to->sk_rcvtimeo = READ_ONCE(from->sk_rcvtimeo), to->sk_sndtimeo = READ_ONCE(from->sk_sndtimeo); }
 void shim_sk_copy_linger(struct sock *to, struct sock *from) { to->sk_lingertime = READ_ONCE(from->sk_lingertime), sock_valbool_flag(to, SOCK_LINGER, sock_flag(from, SOCK_LINGER)); }
 void shim_security_sk_clone(struct sock *to, struct sock *from) { security_sk_clone(from, to); }

@@ -57,6 +57,12 @@ impl Inbound {
         self.received.since(self.read)
     }
 
+    /// Whether there are `wanted` unread bytes, or as many as can come before some are read.
+    pub fn is_readable(&self, wanted: u32) -> bool {
+        self.unread() >= wanted
+            || (self.unread() > 0 && self.received == self.promised && !self.update_is_due())
+    }
+
     /// How far the peer is done.
     pub fn end(&self) -> End {
         self.end

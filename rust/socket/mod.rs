@@ -1,19 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `SOCK_STREAM` over IPv4: the socket calls, with TCP's errors.
+//! `SOCK_STREAM`: the socket calls, with TCP's errors.
 
+mod options;
 mod setup;
 
 use crate::abstractions::bh_lock::{new_bh_lock, BhLock};
 use crate::abstractions::net::protocol::Protocol;
-use crate::abstractions::net::socket::{poll, MessageFlags, Shutdown, Socket, NO_DELAY};
+use crate::abstractions::net::socket::{poll, Domain, MessageFlags, Queue, Shutdown, Socket};
 use crate::abstractions::wait::Timeout;
 use crate::transport::{Connection, Listener, Progress};
-use core::net::{Ipv4Addr, SocketAddrV4};
+use core::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use kernel::iov::{IovIterDest, IovIterSource};
 use kernel::prelude::*;
-use kernel::sync::atomic::{AtomicFlag, Relaxed};
 use kernel::sync::{new_mutex, Arc, Mutex, SetOnce};
+use options::Options;
+
+/// What a socket was told, before it was connected or since.
+struct Setup {
+    /// The address that `bind` chose, or a wildcard with no port.
+    address: SocketAddr,
+    options: Options,
+}
 
 /// What a socket is doing, short of being connected.
 #[derive(Clone)]
@@ -32,11 +40,9 @@ pub struct StreamSocket {
     connection: SetOnce<Arc<Connection>>,
     #[pin]
     activity: BhLock<Activity>,
-    /// Serialises changes of `activity`, and holds the address that `bind` chose.
+    /// Also serialises changes of `activity`.
     #[pin]
-    setup: Mutex<SocketAddrV4>,
-    /// Only remembered: a lone message always goes at once.
-    no_delay: AtomicFlag,
+    setup: Mutex<Setup>,
 }
 
 impl StreamSocket {
@@ -88,16 +94,23 @@ impl Protocol for StreamSocket {
     const NUMBER: u16 = 253;
     const MODULE: &'static ThisModule = crate::THIS_MODULE;
 
-    fn new() -> impl PinInit<Self> {
+    fn new(domain: Domain) -> impl PinInit<Self> {
+        let address = match domain {
+            Domain::V4 => (Ipv4Addr::UNSPECIFIED, 0).into(),
+            Domain::Dual | Domain::V6Only => (Ipv6Addr::UNSPECIFIED, 0).into(),
+        };
+        let setup = Setup {
+            address,
+            options: Options::new(domain),
+        };
         pin_init!(Self {
             connection: SetOnce::new(),
             activity <- new_bh_lock!(Activity::Idle, c"sluice::StreamSocket::activity"),
-            setup <- new_mutex!(SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, 0), "sluice::StreamSocket::setup"),
-            no_delay: AtomicFlag::new(false),
+            setup <- new_mutex!(setup, "sluice::StreamSocket::setup"),
         })
     }
 
-    fn bind(&self, socket: &Socket, address: SocketAddrV4) -> Result {
+    fn bind(&self, socket: &Socket, address: SocketAddr) -> Result {
         self.take_address(socket, address)
     }
 
@@ -120,23 +133,24 @@ impl Protocol for StreamSocket {
         })?;
         connection.attach(child.sock());
         state.connection.populate(connection);
-        state.no_delay.store(self.no_delay.load(Relaxed), Relaxed);
+        let options = self.setup.lock().options;
+        state.setup.lock().options = options;
         Ok(())
     }
 
-    fn connect(&self, socket: &Socket, address: SocketAddrV4, flags: MessageFlags) -> Result {
+    fn connect(&self, socket: &Socket, address: SocketAddr, flags: MessageFlags) -> Result {
         self.connect_to(socket, address, socket.send_timeout(flags))
     }
 
-    fn local_address(&self) -> SocketAddrV4 {
+    fn local_address(&self) -> SocketAddr {
         match (self.connected(), self.activity()) {
             (Some(connection), _) => connection.local,
             (None, Activity::Connecting(attempt)) => attempt.local,
-            (None, _) => *self.setup.lock(),
+            (None, _) => self.setup.lock().address,
         }
     }
 
-    fn peer_address(&self, even_if_gone: bool) -> Result<SocketAddrV4> {
+    fn peer_address(&self, even_if_gone: bool) -> Result<SocketAddr> {
         let connection = self
             .connected()
             .filter(|connection| even_if_gone || !connection.is_gone());
@@ -187,9 +201,9 @@ impl Protocol for StreamSocket {
             .as_ref()
             .map_or_else(|| self.activity(), |_| Activity::Idle);
         let bits = match (self.connection.as_ref(), activity) {
-            (Some(connection), _) => connection.poll(),
+            (Some(connection), _) => connection.poll(socket.low_water()),
             (_, Activity::Connecting(attempt)) if attempt.progress() == Progress::Pending => 0,
-            (_, Activity::Connecting(attempt)) => attempt.poll(),
+            (_, Activity::Connecting(attempt)) => attempt.poll(socket.low_water()),
             (_, Activity::Bound(listener)) if listener.is_listening() => {
                 if listener.is_ready() {
                     poll::READABLE
@@ -220,17 +234,19 @@ impl Protocol for StreamSocket {
     }
 
     fn set_option(&self, level: u32, name: u32, value: i32) -> Result {
-        match (level, name) {
-            NO_DELAY => self.no_delay.store(value != 0, Relaxed),
-            _ => return Err(ENOPROTOOPT),
-        }
-        Ok(())
+        let mut setup = self.setup.lock();
+        setup.options.set((level, name), value, !self.is_new())
     }
 
     fn option(&self, level: u32, name: u32) -> Result<i32> {
-        match (level, name) {
-            NO_DELAY => Ok(self.no_delay.load(Relaxed).into()),
-            _ => Err(ENOPROTOOPT),
+        self.setup.lock().options.get((level, name))
+    }
+
+    fn queued(&self, queue: Queue) -> Result<u32> {
+        match (self.connected(), self.activity()) {
+            (Some(connection), _) => Ok(connection.as_arc_borrow().queued(queue)),
+            (None, Activity::Bound(listener)) if listener.is_listening() => Err(EINVAL),
+            (None, _) => Ok(0),
         }
     }
 

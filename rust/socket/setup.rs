@@ -2,11 +2,11 @@
 
 //! From a new socket to a listening or a connected one.
 
-use super::{Activity, StreamSocket};
-use crate::abstractions::net::socket::{Shutdown, Socket};
+use super::{Activity, Setup, StreamSocket};
+use crate::abstractions::net::socket::{Domain, Shutdown, Socket};
 use crate::abstractions::wait::{Timeout, WaitError};
 use crate::transport::{Connection, Listener, Progress};
-use core::net::SocketAddrV4;
+use core::net::SocketAddr;
 use kernel::prelude::*;
 use kernel::sync::Arc;
 
@@ -20,58 +20,64 @@ fn clash_is_in_use(error: Error) -> Error {
 }
 
 impl StreamSocket {
-    fn is_new(&self) -> bool {
+    pub(super) fn is_new(&self) -> bool {
         self.connection.as_ref().is_none() && matches!(self.activity(), Activity::Idle)
     }
 
     fn hold(
         &self,
         socket: &Socket,
-        bound: &mut SocketAddrV4,
-        address: SocketAddrV4,
+        setup: &mut Setup,
+        address: SocketAddr,
     ) -> Result<Arc<Listener>> {
-        if !address.ip().is_unspecified() && !socket.net().has_address(*address.ip()) {
+        if !address.ip().is_unspecified() && !socket.net().has_address(address.ip()) {
             return Err(EADDRNOTAVAIL);
         }
-        let listener = Listener::bind(socket, address).map_err(clash_is_in_use)?;
-        *bound = listener.address;
+        let is_dual = setup.options.domain == Domain::Dual
+            && address.is_ipv6()
+            && address.ip().is_unspecified();
+        let listener = Listener::bind(socket, address, is_dual).map_err(clash_is_in_use)?;
+        setup.address = listener.address;
         *self.activity.lock() = Activity::Bound(listener.clone());
         Ok(listener)
     }
 
-    pub(super) fn take_address(&self, socket: &Socket, address: SocketAddrV4) -> Result {
-        let mut bound = self.setup.lock();
-        if !self.is_new() || bound.port() != 0 {
+    pub(super) fn take_address(&self, socket: &Socket, address: SocketAddr) -> Result {
+        let mut setup = self.setup.lock();
+        if !self.is_new() || setup.address.port() != 0 || setup.options.excludes(address) {
             return Err(EINVAL);
         }
-        self.hold(socket, &mut bound, address).map(drop)
+        self.hold(socket, &mut setup, address).map(drop)
     }
 
     pub(super) fn start_listening(&self, socket: &Socket, backlog: u32) -> Result {
-        let mut bound = self.setup.lock();
-        let address = *bound;
+        let mut setup = self.setup.lock();
+        let address = setup.address;
         let listener = match self.activity() {
             Activity::Bound(listener) => listener,
-            _ if self.is_new() => self.hold(socket, &mut bound, address)?,
+            _ if self.is_new() => self.hold(socket, &mut setup, address)?,
             _ => return Err(EINVAL),
         };
-        listener.listen(socket.sock(), backlog)
+        listener
+            .listen(socket.sock(), backlog, setup.options.traffic_class(address))
+            .map_err(clash_is_in_use)
+            .inspect_err(|_| self.stop_activity())
     }
 
     pub(super) fn connect_to(
         &self,
         socket: &Socket,
-        peer: SocketAddrV4,
+        peer: SocketAddr,
         mut timeout: Timeout,
     ) -> Result {
-        let bound = self.setup.lock();
+        let setup = self.setup.lock();
         let (attempt, if_unfinished) = match self.activity() {
             Activity::Connecting(attempt) => (attempt, EALREADY),
             Activity::Bound(listener) if listener.is_listening() => return Err(EISCONN),
             _ if self.connection.as_ref().is_some() => return Err(EISCONN),
-            _ => (self.start_connecting(socket, *bound, peer)?, EINPROGRESS),
+            _ => (self.start_connecting(socket, &setup, peer)?, EINPROGRESS),
         };
-        drop(bound);
+        drop(setup);
 
         // As with TCP, a call that may not block leaves even a quick outcome for the next one.
         if timeout == Timeout::NONE && if_unfinished == EINPROGRESS {
@@ -89,24 +95,29 @@ impl StreamSocket {
     fn start_connecting(
         &self,
         socket: &Socket,
-        mut local: SocketAddrV4,
-        peer: SocketAddrV4,
+        setup: &Setup,
+        peer: SocketAddr,
     ) -> Result<Arc<Connection>> {
-        let routed = socket.net().source_for(*peer.ip())?;
-        if local.ip().is_unspecified() {
-            local.set_ip(routed);
+        let mut local = socket.net().source_for(peer)?;
+        local.set_port(setup.address.port());
+        if !setup.address.ip().is_unspecified() {
+            local = setup.address;
+        }
+        if setup.options.excludes(peer) || local.is_ipv4() != peer.is_ipv4() {
+            return Err(ENETUNREACH);
         }
         // The connection takes the address over. With it, the device is known at once.
         self.stop_activity();
         let _stale = socket.sock().take_error();
-        let attempt = Connection::connect(socket, local, peer).map_err(clash_is_in_use)?;
+        let attempt = Connection::connect(socket, local, peer, setup.options.traffic_class(peer))
+            .map_err(clash_is_in_use)?;
         *self.activity.lock() = Activity::Connecting(attempt.clone());
         Ok(attempt)
     }
 
     /// After this, `connect` says `EISCONN` or starts afresh.
     fn collect_outcome(&self, socket: &Socket, attempt: &Arc<Connection>) -> Result {
-        let _bound = self.setup.lock();
+        let _setup = self.setup.lock();
         let is_current = matches!(self.activity(), Activity::Connecting(current) if Arc::ptr_eq(&current, attempt));
         if self.connected().is_some() {
             *self.activity.lock() = Activity::Idle;
@@ -119,7 +130,7 @@ impl StreamSocket {
     }
 
     pub(super) fn shut_down_unconnected(&self, socket: &Socket, how: Shutdown) -> Result {
-        let _bound = self.setup.lock();
+        let _setup = self.setup.lock();
         match self.activity() {
             Activity::Bound(listener) if listener.is_listening() && how == Shutdown::Write => {
                 return Ok(())

@@ -10,7 +10,7 @@ use super::writer::Writer;
 use super::WORKQUEUE;
 use crate::abstractions::bh_lock::{new_bh_lock, BhLock};
 use crate::abstractions::global::Lease;
-use crate::abstractions::net::socket::Sock;
+use crate::abstractions::net::socket::{Queue, Sock};
 use crate::abstractions::timer::Timer;
 use crate::abstractions::verbs::device::Device;
 use crate::abstractions::verbs::memory::Memory;
@@ -18,7 +18,7 @@ use crate::abstractions::workqueue::Workqueue;
 use crate::flow::handshake::Hello;
 use crate::flow::link::Link;
 use crate::queue::Owner;
-use core::net::SocketAddrV4;
+use core::net::SocketAddr;
 use kernel::list::{impl_list_arc_safe, impl_list_item, AtomicTracker, ListLinks, TryNewListArc};
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
@@ -75,9 +75,9 @@ pub struct Connection {
     pub(super) settings: Settings,
     pub(super) handshake_deadline: u64,
     /// This end's address.
-    pub local: SocketAddrV4,
+    pub local: SocketAddr,
     /// The other end's.
-    pub peer: SocketAddrV4,
+    pub peer: SocketAddr,
 
     #[pin]
     pub(super) timer: Timer<Self>,
@@ -105,8 +105,8 @@ impl Connection {
     pub(super) fn new(
         role: Role,
         device: &Device,
-        local: SocketAddrV4,
-        peer: SocketAddrV4,
+        local: SocketAddr,
+        peer: SocketAddr,
     ) -> Result<Arc<Self>> {
         let share = CONNECTIONS.take().ok_or(ENOBUFS)?;
         let settings = Settings::new(device)?;
@@ -212,7 +212,24 @@ impl Connection {
     }
 
     /// The bits for `poll`, but for a pending error. Any context.
-    pub fn poll(&self) -> u32 {
-        self.state.lock().poll()
+    pub fn poll(&self, low_water: u32) -> u32 {
+        self.state.lock().poll(low_water)
+    }
+
+    /// How many bytes are in `queue`. Any context.
+    pub fn queued(self: ArcBorrow<'_, Self>, queue: Queue) -> u32 {
+        self.update(|state| match queue {
+            Queue::Unread => state.link.inbound.unread(),
+            _ if state.phase == Phase::Over => 0,
+            Queue::Unsent => state.link.outbound.unsent(),
+            Queue::Unacknowledged => {
+                // Programs poll this until it is zero, and nothing is acknowledged unasked.
+                if state.link.outbound.held() > state.link.outbound.unsent() {
+                    state.link.greet();
+                    state.send_link_frame();
+                }
+                state.link.outbound.held()
+            }
+        })
     }
 }

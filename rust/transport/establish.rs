@@ -4,7 +4,7 @@
 
 use super::connection::{Connection, Dialer, Progress, Role};
 use super::quota::Quota;
-use super::settings::MAX_IWARP_DIALS;
+use super::settings::{set_traffic_class, MAX_IWARP_DIALS};
 use super::state::{Path, Phase, State};
 use super::totals::OPENED;
 use crate::abstractions::net::socket::Socket;
@@ -14,7 +14,7 @@ use crate::abstractions::verbs::mapping::{Direction, Mapping};
 use crate::abstractions::wait::{Timeout, WaitError};
 use crate::flow::handshake::{Hello, Refusal};
 use crate::queue::Owner;
-use core::net::SocketAddrV4;
+use core::net::SocketAddr;
 use kernel::prelude::*;
 use kernel::sync::{Arc, ArcBorrow};
 use kernel::workqueue::WorkItem;
@@ -36,7 +36,12 @@ fn errno(refusal: Refusal) -> Error {
 
 impl Connection {
     /// Starts connecting from `local` to `peer`, on behalf of `socket`. May sleep.
-    pub fn connect(socket: &Socket, local: SocketAddrV4, peer: SocketAddrV4) -> Result<Arc<Self>> {
+    pub fn connect(
+        socket: &Socket,
+        local: SocketAddr,
+        peer: SocketAddr,
+        traffic_class: u8,
+    ) -> Result<Arc<Self>> {
         let (mut id, this) = CmId::bind(socket.net(), local, |local, device| {
             let device = device?;
             let dialer = match (device.is_iwarp(), socket.net().is_initial()) {
@@ -46,6 +51,7 @@ impl Connection {
             };
             Self::new(Role::Connecting(dialer), &device, local, peer)
         })?;
+        set_traffic_class(&mut id, traffic_class);
         id.resolve(peer)?;
         this.attach(socket.sock());
         this.as_arc_borrow().adopt(id);

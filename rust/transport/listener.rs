@@ -3,6 +3,7 @@
 //! A bound port, and the connections that wait on it to be accepted.
 
 use super::connection::{Connection, Role};
+use super::settings::set_traffic_class;
 use super::totals::REQUESTS_REFUSED;
 use super::WORKQUEUE;
 use crate::abstractions::bh_lock::{new_bh_lock, BhLock};
@@ -11,7 +12,7 @@ use crate::abstractions::net::socket::{Sock, Socket};
 use crate::abstractions::verbs::cm::{self, CmId, Event, Request};
 use crate::abstractions::workqueue::Workqueue;
 use crate::flow::handshake::{Hello, Refusal};
-use core::net::SocketAddrV4;
+use core::net::{Ipv4Addr, SocketAddr};
 use kernel::list::{List, ListArc};
 use kernel::prelude::*;
 use kernel::sync::aref::ARef;
@@ -88,9 +89,9 @@ impl Backlog {
 #[pin_data]
 pub struct Listener {
     /// The address, with its port chosen.
-    pub address: SocketAddrV4,
+    pub address: SocketAddr,
     #[pin]
-    id: Mutex<Option<CmId>>,
+    ids: Mutex<[Option<CmId>; 2]>,
     #[pin]
     backlog: BhLock<Backlog>,
     #[pin]
@@ -103,19 +104,27 @@ impl_has_work! {
 }
 
 impl Listener {
-    /// Takes `address` in the socket's namespace. May sleep.
-    pub fn bind(socket: &Socket, address: SocketAddrV4) -> Result<Arc<Self>> {
+    /// Takes `address` in the socket's namespace, and with `both_families` its port for all of
+    /// IPv4 as well. May sleep.
+    pub fn bind(socket: &Socket, address: SocketAddr, both_families: bool) -> Result<Arc<Self>> {
         let (id, this) = CmId::bind(socket.net(), address, |address, _| {
             let listener = try_pin_init!(Self {
                 address,
-                id <- new_mutex!(None, "sluice::Listener::id"),
+                ids <- new_mutex!([None, None], "sluice::Listener::ids"),
                 backlog <- new_bh_lock!(Backlog::default(), c"sluice::Listener::backlog"),
                 work <- new_work!("sluice::Listener::work"),
                 workqueue: WORKQUEUE.lease()?,
             });
             Arc::pin_init(listener, GFP_KERNEL_ACCOUNT)
         })?;
-        *this.id.lock() = Some(id);
+        // An id of its own for IPv4, since rdma_cm cannot place the mapped addresses of siw.
+        let ipv4 = both_families
+            .then(|| {
+                let wildcard = (Ipv4Addr::UNSPECIFIED, this.address.port()).into();
+                CmId::bind(socket.net(), wildcard, |_, _| Ok(this.clone())).map(|(id, _)| id)
+            })
+            .transpose()?;
+        *this.ids.lock() = [Some(id), ipv4];
         if this.backlog.lock().device_is_gone {
             this.close();
             return Err(ENODEV);
@@ -123,10 +132,12 @@ impl Listener {
         Ok(this)
     }
 
-    /// Starts listening, or changes the backlog. May sleep.
-    pub fn listen(&self, sock: &Sock, limit: u32) -> Result {
-        let mut id = self.id.lock();
-        let id = Option::as_mut(&mut id).ok_or(ENODEV)?;
+    /// Starts listening, or changes the backlog. After an error, only closing is left. May sleep.
+    pub fn listen(&self, sock: &Sock, limit: u32, traffic_class: u8) -> Result {
+        let mut ids = self.ids.lock();
+        if ids[0].is_none() {
+            return Err(ENODEV);
+        }
         let mut backlog = self.backlog.lock();
         backlog.limit = limit;
         backlog.answer_in_turn();
@@ -135,9 +146,11 @@ impl Listener {
             return Ok(());
         }
         drop(backlog);
-        // Not the user's number: iWARP allocates for each place, and ours is the real backlog.
-        id.listen(MAX_UNANSWERED)
-            .inspect_err(|_| self.backlog.lock().sock = None)
+        ids.iter_mut().flatten().try_for_each(|id| {
+            set_traffic_class(id, traffic_class);
+            // Not the user's number: iWARP allocates for each place, and ours is the real backlog.
+            id.listen(MAX_UNANSWERED)
+        })
     }
 
     /// Whether [`listen`](Self::listen) has succeeded. Any context.
@@ -174,7 +187,7 @@ impl Listener {
 
     /// Frees the address, and resets the connections that were not accepted. May sleep.
     pub fn close(&self) {
-        self.destroy_id();
+        self.destroy_ids();
         // No request is on its way in any more.
         let mut backlog = core::mem::take(&mut *self.backlog.lock());
         while let Some(connection) = backlog.answered.pop().or_else(|| backlog.unanswered.pop()) {
@@ -185,9 +198,9 @@ impl Listener {
         }
     }
 
-    fn destroy_id(&self) {
-        // Under the lock, so that a second caller also waits until the id is gone.
-        *self.id.lock() = None;
+    fn destroy_ids(&self) {
+        // Under the lock, so that a second caller also waits until the ids are gone.
+        *self.ids.lock() = [None, None];
     }
 
     fn tell_socket(&self) {
@@ -246,7 +259,7 @@ impl WorkItem for Listener {
 
     /// Lets the device go, with no help from the application.
     fn run(this: Arc<Self>) {
-        this.destroy_id();
+        this.destroy_ids();
         this.tell_socket();
     }
 }

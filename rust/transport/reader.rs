@@ -52,7 +52,11 @@ impl Connection {
             let outcome = self
                 .read_what_came(sink, flags, peeked, &mut received)
                 .and_then(|any_came| {
-                    if any_came && (sink.is_empty() || !flags.has(MessageFlags::WAIT_ALL)) {
+                    let has_enough = || {
+                        !flags.has(MessageFlags::WAIT_ALL)
+                            && received >= socket.low_water() as usize
+                    };
+                    if any_came && (sink.is_empty() || has_enough()) {
                         return Ok(false);
                     }
                     let peeked = if flags.has(MessageFlags::PEEK) {

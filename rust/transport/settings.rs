@@ -4,6 +4,7 @@
 
 use crate::abstractions::parameter::{parameters, Parameter};
 use crate::abstractions::timer::{now, MILLISECOND};
+use crate::abstractions::verbs::cm::CmId;
 use crate::abstractions::verbs::device::Device;
 use crate::abstractions::verbs::memory::PIECE_SIZE;
 use crate::abstractions::verbs::queues::Shape;
@@ -18,6 +19,7 @@ parameters! {
     FRAME_SIZE("frame_size") = 4096, 256..=16_384, "Bytes in a receive buffer, rounded down to a power of two";
     SEND_BUFFER("send_buffer") = 1 << 20, 65_536..=67_108_864, "Bytes that a sending ring may grow to, rounded down to a power of two";
     RECEIVE_WINDOW("receive_window") = 1 << 20, 65_536..=67_108_864, "Bytes that a receiving ring may grow to, rounded down to a power of two";
+    TRAFFIC_CLASS("traffic_class") = 0, 0..=255, "The traffic class of sockets that set none; 0 leaves it to the device";
     MAX_CONNECTIONS("max_connections") = 16_384, 1..=16_777_216, "Connection ends that may exist at once, closed and unaccepted ones included";
     MAX_IWARP_DIALS("max_iwarp_dials") = 256, 1..=512, "Workers that may be blocked in connecting through iWARP devices";
     CONNECT_TIMEOUT_MS("connect_timeout_ms") = 10_000, 100..=3_600_000, "How long a handshake may take";
@@ -35,6 +37,18 @@ pub(super) fn grown(capacity: u32, limit: u32) -> u32 {
 /// When a timeout that starts now will end.
 pub(super) fn deadline(milliseconds: &Parameter) -> u64 {
     now() + u64::from(milliseconds.get()) * MILLISECOND
+}
+
+/// Gives `id` a socket's traffic class, or the default if that is zero.
+pub(super) fn set_traffic_class(id: &mut CmId, class: u8) {
+    match if class == 0 {
+        TRAFFIC_CLASS.get() as u8
+    } else {
+        class
+    } {
+        0 => {}
+        class => id.set_traffic_class(class),
+    }
 }
 
 /// One connection's sizes.

@@ -165,9 +165,9 @@ impl State {
     }
 
     /// The bits for `poll`, but for a pending error.
-    pub(super) fn poll(&mut self) -> u32 {
+    pub(super) fn poll(&mut self, low_water: u32) -> u32 {
         let bit = |holds: bool, bit: u32| if holds { bit } else { 0 };
-        bit(self.link.inbound.unread() > 0, poll::READABLE)
+        bit(self.link.inbound.is_readable(low_water), poll::READABLE)
             | bit(self.cannot_receive(), poll::READABLE | poll::READ_HUNG_UP)
             | bit(self.watch_writable(), poll::WRITABLE)
             | bit(self.cannot_receive() && self.cannot_send(), poll::HUNG_UP)

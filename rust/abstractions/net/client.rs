@@ -2,14 +2,14 @@
 
 //! A socket as kernel code uses one. Only the tests need it.
 
-use super::{from_sockaddr, to_sockaddr, Net};
+use super::{address::RawAddress, Net};
 use crate::bindings;
-use core::net::SocketAddrV4;
+use core::net::SocketAddr;
 use core::ptr::null_mut;
 use kernel::error::to_result;
 use kernel::prelude::*;
 
-const ADDRESS_SIZE: c_int = size_of::<bindings::sockaddr_in>() as c_int;
+const ADDRESS_SIZE: c_int = size_of::<RawAddress>() as c_int;
 
 /// A blocking IPv4 stream socket in the initial namespace. `Drop` sleeps.
 ///
@@ -46,21 +46,18 @@ impl KernelSocket {
     }
 
     /// Listens on `address`, and returns it with its port chosen.
-    pub fn listen(&self, address: SocketAddrV4) -> Result<SocketAddrV4> {
-        let mut address = to_sockaddr(address);
+    pub fn listen(&self, address: SocketAddr) -> Result<SocketAddr> {
+        let mut address = RawAddress::new(address);
         // SAFETY: The socket is live, and the address is whole for its family.
         unsafe {
             to_result(bindings::kernel_bind(
                 self.0,
-                (&raw mut address).cast(),
+                address.as_mut_ptr(),
                 ADDRESS_SIZE,
             ))?;
             to_result(bindings::kernel_listen(self.0, 1))?;
-            to_result(bindings::kernel_getsockname(
-                self.0,
-                (&raw mut address).cast(),
-            ))?;
-            from_sockaddr(&address)
+            to_result(bindings::kernel_getsockname(self.0, address.as_mut_ptr()))?;
+            address.parse()
         }
     }
 
@@ -72,11 +69,11 @@ impl KernelSocket {
     }
 
     /// `connect`.
-    pub fn connect(&self, address: SocketAddrV4) -> Result {
-        let mut address = to_sockaddr(address);
+    pub fn connect(&self, address: SocketAddr) -> Result {
+        let mut address = RawAddress::new(address);
         // SAFETY: The socket is live, and the address is whole for its family.
         to_result(unsafe {
-            bindings::kernel_connect(self.0, (&raw mut address).cast(), ADDRESS_SIZE, 0)
+            bindings::kernel_connect(self.0, address.as_mut_ptr(), ADDRESS_SIZE, 0)
         })
     }
 

@@ -29,8 +29,38 @@ pub mod poll {
     pub const READ_HUNG_UP: u32 = bindings::SHIM_EPOLLRDHUP;
 }
 
-/// The level and name of `TCP_NODELAY`.
-pub const NO_DELAY: (u32, u32) = (bindings::SOL_TCP, bindings::TCP_NODELAY);
+/// Socket options, as level and name.
+#[allow(missing_docs)]
+pub mod option {
+    use crate::bindings::{self, SOL_IP, SOL_IPV6, SOL_TCP};
+
+    pub const IP_TOS: (u32, u32) = (SOL_IP, bindings::IP_TOS);
+    pub const IPV6_TCLASS: (u32, u32) = (SOL_IPV6, bindings::IPV6_TCLASS);
+    pub const IPV6_V6ONLY: (u32, u32) = (SOL_IPV6, bindings::IPV6_V6ONLY);
+    pub const TCP_NODELAY: (u32, u32) = (SOL_TCP, bindings::TCP_NODELAY);
+}
+
+/// Which addresses a socket can use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Domain {
+    /// It is an `AF_INET` socket.
+    V4,
+    /// It is an `AF_INET6` socket that takes mapped IPv4 addresses too.
+    Dual,
+    /// It is an `AF_INET6` socket that does not.
+    V6Only,
+}
+
+/// Bytes that an `ioctl` can ask about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Queue {
+    /// Those that have arrived and are not read.
+    Unread,
+    /// Those that are written and that the peer has not acknowledged.
+    Unacknowledged,
+    /// Those that are written and not sent.
+    Unsent,
+}
 
 /// Which directions `shutdown` shuts.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -194,6 +224,12 @@ impl Socket {
         }
         // SAFETY: Both readers need only a live sock.
         Timeout::from_jiffies(unsafe { read(self.sock().as_raw()) })
+    }
+
+    /// How many bytes a reader wants at least: `SO_RCVLOWAT`.
+    pub fn low_water(&self) -> u32 {
+        // SAFETY: The sock is live.
+        unsafe { bindings::shim_sk_rcvlowat(self.sock().as_raw()) }.max(1) as u32
     }
 
     /// How long closing may block, if `SO_LINGER` is on.

@@ -5,9 +5,9 @@
 //! C header: `include/rdma/rdma_cm.h`
 
 use super::device::Device;
-use crate::abstractions::net::{from_sockaddr, to_sockaddr, Net};
+use crate::abstractions::net::{address::RawAddress, Net};
 use crate::bindings;
-use core::net::SocketAddrV4;
+use core::net::SocketAddr;
 use core::ptr::NonNull;
 use kernel::error::{from_err_ptr, to_result};
 use kernel::prelude::*;
@@ -16,6 +16,11 @@ use kernel::types::ScopeGuard;
 
 /// How long finding the peer's link address, or the route, may take: as long as ARP tries.
 const RESOLVE_TIMEOUT_MS: c_ulong = 3000;
+
+fn parse(stored: &bindings::__kernel_sockaddr_storage) -> Result<SocketAddr> {
+    // SAFETY: rdma_cm zeroes an id, so all of it is initialised.
+    unsafe { RawAddress::read(stored, size_of_val(stored)) }.parse()
+}
 
 /// What happens to an id.
 pub enum Event<'a> {
@@ -63,14 +68,11 @@ impl Request<'_> {
     }
 
     /// The local and the remote address.
-    pub fn addresses(&self) -> Result<(SocketAddrV4, SocketAddrV4)> {
+    pub fn addresses(&self) -> Result<(SocketAddr, SocketAddr)> {
         // SAFETY: The id is live, and nothing changes it while its handler runs.
         unsafe {
-            let addresses = &raw const (*self.id.as_ptr()).route.addr;
-            Ok((
-                from_sockaddr(&raw const (*addresses).src_addr)?,
-                from_sockaddr(&raw const (*addresses).dst_addr)?,
-            ))
+            let addresses = &self.id.as_ref().route.addr;
+            Ok((parse(&addresses.src_addr)?, parse(&addresses.dst_addr)?))
         }
     }
 
@@ -121,11 +123,11 @@ impl CmId {
     /// Creates an id in `net` that holds `address`, and then its handler with `make_handler`.
     ///
     /// That gets the address with its port chosen, and the device that the id is tied to, which
-    /// is none for a wildcard or loopback address.
+    /// is none for a wildcard or loopback address. A wildcard covers its own family only.
     pub fn bind<H: Handler + 'static>(
         net: &Net,
-        address: SocketAddrV4,
-        make_handler: impl FnOnce(SocketAddrV4, Result<Device>) -> Result<Arc<H>>,
+        address: SocketAddr,
+        make_handler: impl FnOnce(SocketAddr, Result<Device>) -> Result<Arc<H>>,
     ) -> Result<(Self, Arc<H>)> {
         // SAFETY: The namespace is live, and `dispatch` allows for a null context.
         let raw = unsafe {
@@ -141,11 +143,16 @@ impl CmId {
         // SAFETY: The lock is held, and the guard is dropped before the id.
         let _locked = ScopeGuard::new(move || unsafe { bindings::rdma_unlock_handler(raw) });
 
-        let mut address = to_sockaddr(address);
-        // SAFETY: The id is live, and the address is whole for its family.
-        to_result(unsafe { bindings::rdma_bind_addr(raw, (&raw mut address).cast()) })?;
+        // SAFETY: The id is live and new, and the address is whole for its family.
+        unsafe {
+            to_result(bindings::rdma_set_afonly(raw, 1))?;
+            to_result(bindings::rdma_bind_addr(
+                raw,
+                RawAddress::new(address).as_mut_ptr(),
+            ))?;
+        }
         // SAFETY: The id is live, and nothing else changes its address before it is resolved.
-        let bound = unsafe { from_sockaddr(&raw const (*raw).route.addr.src_addr) }?;
+        let bound = parse(unsafe { &(*raw).route.addr.src_addr })?;
         let handler = make_handler(bound, this.device())?;
         let context = this._handler.insert(KBox::new(
             handler.clone() as Arc<dyn Handler>,
@@ -170,6 +177,12 @@ impl CmId {
         unsafe { Device::try_get((*self.as_raw()).device) }
     }
 
+    /// Sets the traffic class, before `listen` or `resolve`. Without this it is the device's.
+    pub fn set_traffic_class(&mut self, class: u8) {
+        // SAFETY: The id is live.
+        unsafe { bindings::rdma_set_service_type(self.as_raw(), class.into()) }
+    }
+
     /// Has [`Handler::request`] called for each peer that asks.
     pub fn listen(&mut self, backlog: u32) -> Result {
         // SAFETY: The id is live.
@@ -177,15 +190,15 @@ impl CmId {
     }
 
     /// Starts finding the way to `peer` from the id's device.
-    pub fn resolve(&mut self, peer: SocketAddrV4) -> Result {
+    pub fn resolve(&mut self, peer: SocketAddr) -> Result {
         self.device()?;
-        let peer = to_sockaddr(peer);
+        let mut peer = RawAddress::new(peer);
         // SAFETY: The id is live and bound, and the address is whole for its family.
         to_result(unsafe {
             bindings::rdma_resolve_addr(
                 self.as_raw(),
                 core::ptr::null_mut(),
-                (&raw const peer).cast(),
+                peer.as_mut_ptr(),
                 RESOLVE_TIMEOUT_MS,
             )
         })
