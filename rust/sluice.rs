@@ -32,7 +32,6 @@ mod bindings;
 use abstractions::global::Published;
 use abstractions::net::registration::Registration;
 use abstractions::sysfs::Directory;
-use abstractions::workqueue::Workqueue;
 use kernel::prelude::*;
 
 module! {
@@ -47,7 +46,7 @@ const THIS_MODULE: &ThisModule = kernel::module::this_module::<Sluice>();
 /// Dropped in this order: no new sockets, then wait for the last connection's teardown.
 struct Sluice {
     _protocol: Registration,
-    _workqueue: Published<Workqueue>,
+    _workers: Published<transport::Workers>,
     _gates: Published<queue::Gates>,
     _sysfs: Directory,
 }
@@ -57,7 +56,7 @@ impl kernel::Module for Sluice {
         Ok(Self {
             _sysfs: observe::publish_totals()?,
             _gates: queue::start()?,
-            _workqueue: transport::start()?,
+            _workers: transport::start()?,
             _protocol: Registration::new::<socket::StreamSocket>()?,
         })
     }

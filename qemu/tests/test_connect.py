@@ -123,6 +123,17 @@ def test_refused_socket_can_try_again(net):
     assert_connected(client, net.accept(listener))
 
 
+@pytest.mark.rxe_only  # on siw, TCP decides when its port is free again
+def test_refused_socket_keeps_its_port_for_the_next_try(net):
+    client = net.socket("b")
+    client.bind((B0, 5030))
+    with fails_with(errno.ECONNREFUSED):
+        client.connect(net.unused_address())
+    listener = net.listener()
+    client.connect(listener.getsockname())
+    assert net.accept(listener).getpeername() == (B0, 5030)
+
+
 def test_blocking_accept_wakes_for_a_client(net):
     listener = net.listener()
     accepting = Background(net.accept, listener).asleep()

@@ -92,6 +92,25 @@ def test_low_water_mark_holds_back_poll_and_recv(net):
     assert len(reading.result()) >= 100
 
 
+def test_lowering_the_low_water_mark_wakes_epoll(net):
+    client, server = net.pair()
+    server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 100)
+    epoll = net.enter_context(select.epoll())
+    epoll.register(server, select.EPOLLIN)
+    client.sendall(bytes(60))
+    eventually(lambda: queued(server, termios.FIONREAD) == 60, "the bytes to arrive")
+    assert epoll.poll(0) == []
+    server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 60)
+    assert epoll.poll(0) == [(server.fileno(), select.EPOLLIN)]
+
+
+def test_peeking_for_more_than_the_window_returns_what_fits(sluice):
+    module.set_parameters(receive_window=64 * KIB)
+    client, server = sluice.pair()
+    client.sendall(bytes(100 * KIB))
+    assert len(server.recv(100 * KIB, socket.MSG_PEEK | socket.MSG_WAITALL)) == 64 * KIB
+
+
 def test_low_water_mark_above_the_window_does_not_stall(net):
     client, server = net.pair()
     server.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, 30 * KIB)

@@ -84,8 +84,8 @@ struct net *shim_init_net(void) { return &init_net; }
 struct rtable *shim_ip_route_output_key(struct net *net, struct flowi4 *flow) { return ip_route_output_key(net, flow); }
 void shim_ip_rt_put(struct rtable *route) { ip_rt_put(route); }
 
-bool shim_ipv6_chk_addr(struct net *net, const struct in6_addr *ip) { return IS_ENABLED(CONFIG_IPV6) && ipv6_chk_addr(net, ip, NULL, 0); }
-struct dst_entry *shim_ip6_dst_lookup_flow(struct net *net, struct flowi6 *flow) { return IS_ENABLED(CONFIG_IPV6) ? ip6_dst_lookup_flow(net, NULL, flow, NULL) : ERR_PTR(-EAFNOSUPPORT); }
+bool shim_ipv6_chk_addr(struct net *net, const struct in6_addr *ip) { return ipv6_mod_enabled() && ipv6_chk_addr(net, ip, NULL, 0); }
+struct dst_entry *shim_ip6_dst_lookup_flow(struct net *net, struct flowi6 *flow) { return ipv6_mod_enabled() ? ip6_dst_lookup_flow(net, NULL, flow, NULL) : ERR_PTR(-EAFNOSUPPORT); }
 
 /* Sockets */
 struct shim_sock {
@@ -99,6 +99,7 @@ void shim_sock_put(struct sock *sk) { sock_put(sk); }
 struct net *shim_sock_net(struct sock *sk) { return sock_net(sk); }
 int shim_sk_family(struct sock *sk) { return sk->sk_family; }
 bool shim_ipv6_only_sock(struct sock *sk) { return ipv6_only_sock(sk); }
+void shim_sk_set_rcvlowat(struct sock *sk, int bytes) { WRITE_ONCE(sk->sk_rcvlowat, bytes); }
 int shim_sk_rcvlowat(struct sock *sk) { return READ_ONCE(sk->sk_rcvlowat); }
 struct proto *shim_sk_prot(struct sock *sk) { return sk->sk_prot_creator; }
 void shim_sk_data_ready(struct sock *sk) { READ_ONCE(sk->sk_data_ready)(sk); }

@@ -61,9 +61,9 @@ impl Outbound {
         self.acked
     }
 
-    /// The end of the peer's window.
-    pub fn limit(&self) -> Seq {
-        self.limit
+    /// Whether the peer has taken bytes since `earlier`, or made room for some that wait.
+    pub fn has_advanced_from(&self, earlier: &Self) -> bool {
+        self.acked != earlier.acked || self.sendable() > earlier.sendable()
     }
 
     /// The next byte to send.

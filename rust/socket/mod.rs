@@ -17,6 +17,7 @@ use kernel::sync::{new_mutex, Arc, Mutex, SetOnce};
 use options::Options;
 
 /// What a socket was told, before it was connected or since.
+#[derive(Clone, Copy)]
 struct Setup {
     /// The address that `bind` chose, or a wildcard with no port.
     address: SocketAddr,
@@ -40,9 +41,11 @@ pub struct StreamSocket {
     connection: SetOnce<Arc<Connection>>,
     #[pin]
     activity: BhLock<Activity>,
-    /// Also serialises changes of `activity`.
     #[pin]
-    setup: Mutex<Setup>,
+    setup: BhLock<Setup>,
+    /// Held by whoever changes `activity`, which can take as long as siw's TCP connect.
+    #[pin]
+    changing: Mutex<()>,
 }
 
 impl StreamSocket {
@@ -106,7 +109,8 @@ impl Protocol for StreamSocket {
         pin_init!(Self {
             connection: SetOnce::new(),
             activity <- new_bh_lock!(Activity::Idle, c"sluice::StreamSocket::activity"),
-            setup <- new_mutex!(setup, "sluice::StreamSocket::setup"),
+            setup <- new_bh_lock!(setup, c"sluice::StreamSocket::setup"),
+            changing <- new_mutex!((), "sluice::StreamSocket::changing"),
         })
     }
 
@@ -234,8 +238,11 @@ impl Protocol for StreamSocket {
     }
 
     fn set_option(&self, level: u32, name: u32, value: i32) -> Result {
-        let mut setup = self.setup.lock();
-        setup.options.set((level, name), value, !self.is_new())
+        let has_address = !self.is_new();
+        self.setup
+            .lock()
+            .options
+            .set((level, name), value, has_address)
     }
 
     fn option(&self, level: u32, name: u32) -> Result<i32> {

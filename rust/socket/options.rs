@@ -35,9 +35,9 @@ impl Options {
         self.domain == Domain::V6Only && address.is_ipv4()
     }
 
-    /// The traffic class for a connection at `address`. Zero means the default.
-    pub(super) fn traffic_class(&self, address: SocketAddr) -> u8 {
-        if address.is_ipv4() {
+    /// The traffic class for a connection of one family or the other. Zero means the default.
+    pub(super) fn traffic_class(&self, is_ipv4: bool) -> u8 {
+        if is_ipv4 {
             self.ipv4_class
         } else {
             self.ipv6_class

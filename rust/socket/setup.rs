@@ -24,12 +24,7 @@ impl StreamSocket {
         self.connection.as_ref().is_none() && matches!(self.activity(), Activity::Idle)
     }
 
-    fn hold(
-        &self,
-        socket: &Socket,
-        setup: &mut Setup,
-        address: SocketAddr,
-    ) -> Result<Arc<Listener>> {
+    fn hold(&self, socket: &Socket, setup: &Setup, address: SocketAddr) -> Result<Arc<Listener>> {
         if !address.ip().is_unspecified() && !socket.net().has_address(address.ip()) {
             return Err(EADDRNOTAVAIL);
         }
@@ -37,29 +32,33 @@ impl StreamSocket {
             && address.is_ipv6()
             && address.ip().is_unspecified();
         let listener = Listener::bind(socket, address, is_dual).map_err(clash_is_in_use)?;
-        setup.address = listener.address;
+        self.setup.lock().address = listener.address;
         *self.activity.lock() = Activity::Bound(listener.clone());
         Ok(listener)
     }
 
     pub(super) fn take_address(&self, socket: &Socket, address: SocketAddr) -> Result {
-        let mut setup = self.setup.lock();
+        let _changing = self.changing.lock();
+        let setup = *self.setup.lock();
         if !self.is_new() || setup.address.port() != 0 || setup.options.excludes(address) {
             return Err(EINVAL);
         }
-        self.hold(socket, &mut setup, address).map(drop)
+        self.hold(socket, &setup, address).map(drop)
     }
 
     pub(super) fn start_listening(&self, socket: &Socket, backlog: u32) -> Result {
-        let mut setup = self.setup.lock();
+        let _changing = self.changing.lock();
+        let setup = *self.setup.lock();
         let address = setup.address;
         let listener = match self.activity() {
             Activity::Bound(listener) => listener,
-            _ if self.is_new() => self.hold(socket, &mut setup, address)?,
+            _ if self.is_new() => self.hold(socket, &setup, address)?,
             _ => return Err(EINVAL),
         };
         listener
-            .listen(socket.sock(), backlog, setup.options.traffic_class(address))
+            .listen(socket.sock(), backlog, |is_ipv4| {
+                setup.options.traffic_class(is_ipv4)
+            })
             .map_err(clash_is_in_use)
             .inspect_err(|_| self.stop_activity())
     }
@@ -70,14 +69,15 @@ impl StreamSocket {
         peer: SocketAddr,
         mut timeout: Timeout,
     ) -> Result {
-        let setup = self.setup.lock();
+        let changing = self.changing.lock();
+        let setup = *self.setup.lock();
         let (attempt, if_unfinished) = match self.activity() {
             Activity::Connecting(attempt) => (attempt, EALREADY),
             Activity::Bound(listener) if listener.is_listening() => return Err(EISCONN),
             _ if self.connection.as_ref().is_some() => return Err(EISCONN),
             _ => (self.start_connecting(socket, &setup, peer)?, EINPROGRESS),
         };
-        drop(setup);
+        drop(changing);
 
         // As with TCP, a call that may not block leaves even a quick outcome for the next one.
         if timeout == Timeout::NONE && if_unfinished == EINPROGRESS {
@@ -98,6 +98,13 @@ impl StreamSocket {
         setup: &Setup,
         peer: SocketAddr,
     ) -> Result<Arc<Connection>> {
+        if peer.ip().is_multicast() {
+            return Err(ENETUNREACH);
+        }
+        // rdma_cm would pick any device for these.
+        if peer.ip().is_loopback() || peer.ip().is_unspecified() {
+            return Err(ENODEV);
+        }
         let mut local = socket.net().source_for(peer)?;
         local.set_port(setup.address.port());
         if !setup.address.ip().is_unspecified() {
@@ -109,15 +116,20 @@ impl StreamSocket {
         // The connection takes the address over. With it, the device is known at once.
         self.stop_activity();
         let _stale = socket.sock().take_error();
-        let attempt = Connection::connect(socket, local, peer, setup.options.traffic_class(peer))
-            .map_err(clash_is_in_use)?;
+        let attempt = Connection::connect(
+            socket,
+            local,
+            peer,
+            setup.options.traffic_class(peer.is_ipv4()),
+        )
+        .map_err(clash_is_in_use)?;
         *self.activity.lock() = Activity::Connecting(attempt.clone());
         Ok(attempt)
     }
 
     /// After this, `connect` says `EISCONN` or starts afresh.
     fn collect_outcome(&self, socket: &Socket, attempt: &Arc<Connection>) -> Result {
-        let _setup = self.setup.lock();
+        let _changing = self.changing.lock();
         let is_current = matches!(self.activity(), Activity::Connecting(current) if Arc::ptr_eq(&current, attempt));
         if self.connected().is_some() {
             *self.activity.lock() = Activity::Idle;
@@ -126,11 +138,14 @@ impl StreamSocket {
         if is_current {
             self.stop_activity();
         }
+        if self.setup.lock().address.port() != 0 {
+            attempt.release_address();
+        }
         socket.sock().take_error().and(Err(ECONNABORTED))
     }
 
     pub(super) fn shut_down_unconnected(&self, socket: &Socket, how: Shutdown) -> Result {
-        let _setup = self.setup.lock();
+        let _changing = self.changing.lock();
         match self.activity() {
             Activity::Bound(listener) if listener.is_listening() && how == Shutdown::Write => {
                 return Ok(())

@@ -18,13 +18,12 @@ impl State {
             return Err(Violation::Sequence);
         }
         let frame = Frame::decode(&message.head(), message.size())?;
-        let taken = |state: &Self| (state.link.outbound.acked(), state.link.outbound.limit());
-        let taken_before = taken(self);
+        let before = self.link.outbound;
         // The first frame confirms the handshake.
         self.news.work |= !self.link.has_heard();
         self.link.receive(&frame)?;
 
-        if self.close_deadline.is_some() && taken(self) != taken_before {
+        if self.close_deadline.is_some() && self.link.outbound.has_advanced_from(&before) {
             self.close_deadline = Some(deadline(&CLOSE_TIMEOUT_MS));
         }
         self.check_writer();

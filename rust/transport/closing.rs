@@ -5,7 +5,7 @@
 //! A closing end says so in its stream, behind its bytes, and its peer disconnects on reading
 //! that. So a disconnection that comes unannounced always means that bytes may be lost.
 
-use super::connection::Connection;
+use super::connection::{Connection, Dialer, Role};
 use super::settings::{deadline, CLOSE_TIMEOUT_MS};
 use super::state::{Phase, State};
 use super::totals::TORN_DOWN;
@@ -17,12 +17,15 @@ use crate::flow::frame::End;
 use kernel::prelude::*;
 use kernel::sync::ArcBorrow;
 
+/// How long the peer has to answer the probe that goes at the deadline.
+const LAST_ANSWER: u64 = 1000 * MILLISECOND;
+
 impl State {
     /// Gives up on a peer that has taken none of a closed socket's bytes for too long. Returns
     /// when to look next.
     pub(super) fn check_close_deadline(&mut self, now: u64) -> Option<u64> {
         let deadline = self.close_deadline?;
-        if now >= deadline {
+        if now >= deadline + LAST_ANSWER {
             self.end(Err(ETIMEDOUT));
             return None;
         }
@@ -34,6 +37,9 @@ impl State {
 }
 
 fn next_probe(now: u64, deadline: u64) -> u64 {
+    if now >= deadline {
+        return deadline + LAST_ANSWER;
+    }
     deadline.min(now + u64::from(CLOSE_TIMEOUT_MS.get()) * MILLISECOND / 4)
 }
 
@@ -85,6 +91,14 @@ impl Connection {
         });
     }
 
+    /// Waits until a failed attempt has let go of its port, so that it can be bound again.
+    pub fn release_address(&self) {
+        // That one may be stuck in siw for minutes.
+        if !matches!(self.role, Role::Connecting(Dialer::BlockingWorker)) {
+            self.tear_down_if_over();
+        }
+    }
+
     /// Frees the queue pair and the id of a connection that is over. It may run any number of times.
     pub(super) fn tear_down_if_over(&self) {
         let mut slot = self.owner.lock();
@@ -97,7 +111,7 @@ impl Connection {
             core::mem::take(&mut state.is_counted),
         );
         drop(state);
-        drop(slot);
+        // Still under the owner's lock, so that a second caller waits until it is all done.
         self.timer.shut_down();
         drop(resources);
         TORN_DOWN.add(was_counted);

@@ -7,14 +7,13 @@ use super::reader::Reader;
 use super::settings::{deadline, Settings, CONNECT_TIMEOUT_MS, MAX_CONNECTIONS};
 use super::state::{News, Phase, State};
 use super::writer::Writer;
-use super::WORKQUEUE;
+use super::{Workers, WORKERS};
 use crate::abstractions::bh_lock::{new_bh_lock, BhLock};
 use crate::abstractions::global::Lease;
 use crate::abstractions::net::socket::{Queue, Sock};
 use crate::abstractions::timer::Timer;
 use crate::abstractions::verbs::device::Device;
 use crate::abstractions::verbs::memory::Memory;
-use crate::abstractions::workqueue::Workqueue;
 use crate::flow::handshake::Hello;
 use crate::flow::link::Link;
 use crate::queue::Owner;
@@ -83,7 +82,7 @@ pub struct Connection {
     pub(super) timer: Timer<Self>,
     #[pin]
     work: Work<Self>,
-    workqueue: Lease<Workqueue>,
+    workers: Lease<Workers>,
     _share: Share,
     #[pin]
     backlog_links: ListLinks,
@@ -132,7 +131,7 @@ impl Connection {
             peer,
             timer <- Timer::new(),
             work <- new_work!("sluice::Connection::work"),
-            workqueue: WORKQUEUE.lease()?,
+            workers: WORKERS.lease()?,
             _share: share,
             backlog_links <- ListLinks::new(),
             in_backlog <- AtomicTracker::new(),
@@ -156,7 +155,13 @@ impl Connection {
     fn take_news(self: ArcBorrow<'_, Self>, state: &mut State) -> (News, Option<ARef<Sock>>) {
         let news = core::mem::take(&mut state.news);
         if news.work {
-            self.workqueue.enqueue(Arc::from(self));
+            let queue = match self.role {
+                Role::Connecting(Dialer::BlockingWorker) if !state.was_open => {
+                    &self.workers.dialing
+                }
+                _ => &self.workers.general,
+            };
+            queue.enqueue(Arc::from(self));
         }
         // A closed socket's sock keeps the module loaded while there are bytes to deliver.
         let is_done = state.phase == Phase::Over && state.close_deadline.is_some();

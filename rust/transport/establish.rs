@@ -3,8 +3,7 @@
 //! The handshake, from either end, and the work that needs process context.
 
 use super::connection::{Connection, Dialer, Progress, Role};
-use super::quota::Quota;
-use super::settings::{set_traffic_class, MAX_IWARP_DIALS};
+use super::settings::set_traffic_class;
 use super::state::{Path, Phase, State};
 use super::totals::OPENED;
 use crate::abstractions::net::socket::Socket;
@@ -22,9 +21,6 @@ use kernel::workqueue::WorkItem;
 /// siw can miss a frame that comes right after its reply, until another follows. So the greeting
 /// is repeated, first after this long, until the peer answers.
 const FIRST_REPEAT: u64 = 50 * MILLISECOND;
-
-/// Leaves workers for accepting and for teardown.
-static BLOCKING_DIALS: Quota = Quota::new(&MAX_IWARP_DIALS);
 
 fn errno(refusal: Refusal) -> Error {
     match refusal {
@@ -76,6 +72,7 @@ impl Connection {
             // A signal is no outcome of the attempt, and the call may be made again.
             Err(error) if error == ERESTARTSYS || error == EINTR => {
                 self.abandon();
+                self.release_address();
                 return Err(error);
             }
             outcome => self.end_on_error(outcome),
@@ -84,15 +81,7 @@ impl Connection {
     }
 
     fn dial(self: ArcBorrow<'_, Self>) -> Result {
-        self.open_path(Phase::Resolved, Phase::Dialed, |owner, hello| {
-            let _share = match self.role {
-                Role::Connecting(Dialer::BlockingWorker) => {
-                    Some(BLOCKING_DIALS.take().ok_or(ENOBUFS)?)
-                }
-                _ => None,
-            };
-            owner.connect(hello)
-        })
+        self.open_path(Phase::Resolved, Phase::Dialed, Owner::connect)
     }
 
     fn end_on_error(self: ArcBorrow<'_, Self>, outcome: Result) {

@@ -5,12 +5,11 @@
 use super::connection::{Connection, Role};
 use super::settings::set_traffic_class;
 use super::totals::REQUESTS_REFUSED;
-use super::WORKQUEUE;
+use super::{Workers, WORKERS};
 use crate::abstractions::bh_lock::{new_bh_lock, BhLock};
 use crate::abstractions::global::Lease;
 use crate::abstractions::net::socket::{Sock, Socket};
 use crate::abstractions::verbs::cm::{self, CmId, Event, Request};
-use crate::abstractions::workqueue::Workqueue;
 use crate::flow::handshake::{Hello, Refusal};
 use core::net::{Ipv4Addr, SocketAddr};
 use kernel::list::{List, ListArc};
@@ -96,7 +95,7 @@ pub struct Listener {
     backlog: BhLock<Backlog>,
     #[pin]
     work: Work<Self>,
-    workqueue: Lease<Workqueue>,
+    workers: Lease<Workers>,
 }
 
 impl_has_work! {
@@ -113,7 +112,7 @@ impl Listener {
                 ids <- new_mutex!([None, None], "sluice::Listener::ids"),
                 backlog <- new_bh_lock!(Backlog::default(), c"sluice::Listener::backlog"),
                 work <- new_work!("sluice::Listener::work"),
-                workqueue: WORKQUEUE.lease()?,
+                workers: WORKERS.lease()?,
             });
             Arc::pin_init(listener, GFP_KERNEL_ACCOUNT)
         })?;
@@ -133,7 +132,7 @@ impl Listener {
     }
 
     /// Starts listening, or changes the backlog. After an error, only closing is left. May sleep.
-    pub fn listen(&self, sock: &Sock, limit: u32, traffic_class: u8) -> Result {
+    pub fn listen(&self, sock: &Sock, limit: u32, class_if_ipv4: impl Fn(bool) -> u8) -> Result {
         let mut ids = self.ids.lock();
         if ids[0].is_none() {
             return Err(ENODEV);
@@ -146,11 +145,15 @@ impl Listener {
             return Ok(());
         }
         drop(backlog);
-        ids.iter_mut().flatten().try_for_each(|id| {
-            set_traffic_class(id, traffic_class);
-            // Not the user's number: iWARP allocates for each place, and ours is the real backlog.
-            id.listen(MAX_UNANSWERED)
-        })
+        let is_ipv4 = [self.address.is_ipv4(), true];
+        ids.iter_mut()
+            .flatten()
+            .zip(is_ipv4)
+            .try_for_each(|(id, is_ipv4)| {
+                set_traffic_class(id, class_if_ipv4(is_ipv4));
+                // Not the user's number: iWARP allocates for each place, and ours is the real backlog.
+                id.listen(MAX_UNANSWERED)
+            })
     }
 
     /// Whether [`listen`](Self::listen) has succeeded. Any context.
@@ -230,7 +233,7 @@ impl cm::Handler for Listener {
     fn event(self: ArcBorrow<'_, Self>, event: Event<'_>) {
         if let Event::DeviceRemoved = event {
             self.backlog.lock().device_is_gone = true;
-            self.workqueue.enqueue(Arc::from(self));
+            self.workers.general.enqueue(Arc::from(self));
         }
     }
 

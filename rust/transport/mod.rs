@@ -27,9 +27,19 @@ use crate::abstractions::workqueue::Workqueue;
 use kernel::prelude::*;
 
 /// Every connection and listener holds a lease, so unloading waits for them all.
-static WORKQUEUE: Global<Workqueue> = Global::new();
+static WORKERS: Global<Workers> = Global::new();
+
+/// The module's workqueues.
+pub struct Workers {
+    general: Workqueue,
+    /// For iWARP's connects, which on siw block for as long as TCP's and must hold up nothing else.
+    dialing: Workqueue,
+}
 
 /// Makes connections possible, for as long as the result is kept.
-pub fn start() -> Result<Published<Workqueue>> {
-    WORKQUEUE.publish(Workqueue::new(c"sluice")?)
+pub fn start() -> Result<Published<Workers>> {
+    WORKERS.publish(Workers {
+        general: Workqueue::new(c"sluice")?,
+        dialing: Workqueue::new(c"sluice_dial")?,
+    })
 }

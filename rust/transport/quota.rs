@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Limits on things that outlive their sockets, and so escape the limit on open files.
+//! A limit on things that outlive their sockets, and so escape the limit on open files.
 
 use crate::abstractions::parameter::Parameter;
 use kernel::sync::atomic::{Atomic, Relaxed};

@@ -171,12 +171,13 @@ impl Connection {
         })
     }
 
-    /// Sleeps until there are more than `seen` unread bytes. Returns false if there never will be.
+    /// Sleeps until there are more than `seen` unread bytes. Returns false if none can come.
     fn wait_for_bytes(&self, socket: &Socket, seen: usize, timeout: &mut Timeout) -> Result<bool> {
         socket.wait(|waiter| loop {
             let state = self.state.lock();
             let has_bytes = state.link.inbound.unread() as usize > seen;
-            if has_bytes || state.cannot_receive() {
+            // Peeking makes no room, so a full window stays full.
+            if has_bytes || state.cannot_receive() || state.link.inbound.is_readable(u32::MAX) {
                 return Ok(has_bytes);
             }
             drop(state);

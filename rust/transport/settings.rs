@@ -21,7 +21,6 @@ parameters! {
     RECEIVE_WINDOW("receive_window") = 1 << 20, 65_536..=67_108_864, "Bytes that a receiving ring may grow to, rounded down to a power of two";
     TRAFFIC_CLASS("traffic_class") = 0, 0..=255, "The traffic class of sockets that set none; 0 leaves it to the device";
     MAX_CONNECTIONS("max_connections") = 16_384, 1..=16_777_216, "Connection ends that may exist at once, closed and unaccepted ones included";
-    MAX_IWARP_DIALS("max_iwarp_dials") = 256, 1..=512, "Workers that may be blocked in connecting through iWARP devices";
     CONNECT_TIMEOUT_MS("connect_timeout_ms") = 10_000, 100..=3_600_000, "How long a handshake may take";
     CLOSE_TIMEOUT_MS("close_timeout_ms") = 120_000, 100..=3_600_000, "How long a closed socket's bytes wait for a peer that takes none";
 }

@@ -65,6 +65,7 @@ impl<T: Protocol> Calls<T> {
         getsockopt_iter: Some(Self::getsockopt),
         sendmsg: Some(Self::sendmsg),
         recvmsg: Some(Self::recvmsg),
+        set_rcvlowat: Some(Self::set_rcvlowat),
         mmap: Some(bindings::sock_no_mmap),
         // SAFETY: The rest are optional function pointers.
         ..unsafe { core::mem::zeroed() }
@@ -356,6 +357,16 @@ impl<T: Protocol> Calls<T> {
             unsafe { (*to).optlen = size as c_int };
             Ok(0)
         })
+    }
+
+    unsafe extern "C" fn set_rcvlowat(sk: *mut bindings::sock, bytes: c_int) -> c_int {
+        // SAFETY: The sock is live.
+        unsafe {
+            bindings::shim_sk_set_rcvlowat(sk, bytes.max(1));
+            // Bytes that are there already may be enough now.
+            bindings::shim_sk_data_ready(sk);
+        }
+        0
     }
 
     unsafe extern "C" fn sendmsg(

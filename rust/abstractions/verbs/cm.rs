@@ -72,7 +72,19 @@ impl Request<'_> {
         // SAFETY: The id is live, and nothing changes it while its handler runs.
         unsafe {
             let addresses = &self.id.as_ref().route.addr;
-            Ok((parse(&addresses.src_addr)?, parse(&addresses.dst_addr)?))
+            // RoCE's requests do not say which link a link-local address is on.
+            let scoped = |stored| {
+                parse(stored).map(|mut address| {
+                    match &mut address {
+                        SocketAddr::V6(v6) if v6.ip().is_unicast_link_local() => {
+                            v6.set_scope_id(addresses.dev_addr.bound_dev_if as u32)
+                        }
+                        _ => {}
+                    }
+                    address
+                })
+            };
+            Ok((scoped(&addresses.src_addr)?, scoped(&addresses.dst_addr)?))
         }
     }
 

@@ -179,7 +179,23 @@ impl Port {
         books.check_completion_room();
         if !last.is_null() {
             // SAFETY: `first` to `last` is a valid list, as is the unrung one.
-            unsafe { Self::ring(books, qp, first, last) }?;
+            if let Err((status, refused)) = unsafe { Self::ring(books, qp, first, last) } {
+                let mut unposted = refused;
+                // SAFETY: It is null, or the tail of the list.
+                while let Some(request) = unsafe { unposted.as_ref() } {
+                    FIFO.fetch_sub(
+                        u32::from(
+                            books
+                                .sends
+                                .pop()
+                                .is_some_and(|posted| posted.holds_doorbell),
+                        ),
+                        Relaxed,
+                    );
+                    unposted = request.next;
+                }
+                return Err((status, refused));
+            }
         }
         match next.is_null() {
             true => Ok(()),
