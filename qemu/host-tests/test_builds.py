@@ -35,3 +35,11 @@ def test_the_five_mutations_still_apply():
     for patch in patches:
         subprocess.run(["patch", "--dry-run", "--strip=1", f"--input={patch}"], check=True)
         assert f"fn {patch.stem}(" in Path("kunit/history.rs").read_text()
+
+
+def test_bindings_assert_the_layout_of_what_rust_touches():
+    module = subprocess.check_output(["scripts/build-module", "debug"], text=True).strip()
+    generated = (Path(module).parent / "rust/bindings/generated.rs").read_text()
+    for field in ("ib_wc::status", "rdma_cm_id::qp", "proto::init", "shim_sock::protocol_state"):
+        assert f'"Size of {field.partition(":")[0]}"' in generated
+        assert f'"Offset of field: {field}"' in generated

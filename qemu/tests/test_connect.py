@@ -6,6 +6,8 @@ import select
 import socket
 import struct
 
+import pytest
+
 from checks import assert_connected, fails_with, pending_error, receive
 from network import A0, A1, B0, B1
 from waiting import Background, once, poll

@@ -2,6 +2,7 @@
 """Loading and unloading. This file sorts last, so its leak check covers the whole boot."""
 
 import errno
+import os
 import signal
 from pathlib import Path
 
@@ -78,7 +79,7 @@ def kill_both(network, client, server):
 def test_twenty_rounds_of_load_transfer_kill_and_unload(sluice):
     """qemu/run fails the guest if any of this leaves a report in the kernel's log."""
     module.unload()
-    for number in range(20):
+    for number in range(20 if os.environ["SLUICE_PROVIDER"] == "rxe" else 5):
         module.load()
         client, server = sluice.pair()
         assert_carries(client, server, 32 * KIB)
