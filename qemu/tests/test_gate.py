@@ -33,8 +33,11 @@ def burst(pairs, size, unheard=()):
         sender.sendall(b"into the void")
     directions = pairs + [pair[::-1] for pair in pairs]
     messages = [random.randbytes(size) for _ in directions]
+    # Whether one thread outruns a software adapter is up to the scheduler. This settles it.
+    module.set_parameters(strict_hold=1)
     for (sender, _), message in zip(directions, messages, strict=True):
         sender.sendall(message)
+    module.set_parameters(strict_hold=0)
     for (_, receiver), message in zip(directions, messages, strict=True):
         assert_same(receive(receiver, size), message)
 

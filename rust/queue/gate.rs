@@ -17,8 +17,8 @@ use kernel::sync::atomic::{AtomicFlag, Relaxed};
 use kernel::sync::{new_mutex, Arc, ArcBorrow, Mutex};
 
 parameters! {
-    HIGH_WATERMARK("gate_high") = 32, 1..=1_000_000, "Unanswered doorbells at which a device's gate closes";
-    LOW_WATERMARK("gate_low") = 16, 0..=1_000_000, "Unanswered doorbells at which it opens again";
+    HIGH_WATERMARK("gate_high") = 16, 1..=1_000_000, "Unanswered doorbells at which a device's gate closes";
+    LOW_WATERMARK("gate_low") = 8, 0..=1_000_000, "Unanswered doorbells at which it opens again";
 }
 
 /// The gates of the devices that are in use.
